@@ -1,0 +1,18 @@
+/* The only reader of the system's clocks. Logic takes its time as an argument. */
+#pragma once
+
+#include <stdint.h>
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_S UINT64_C(1000000000)
+
+/* The clock of bpf_ktime_get_ns(). */
+uint64_t clock_monotonic_ns(void);
+/* Since the Unix epoch. It can step. */
+uint64_t clock_wall_ns(void);
+
+static inline double seconds_of(uint64_t ns)
+{
+    return (double)ns / (double)NS_PER_S;
+}
