@@ -1,0 +1,17 @@
+/* Reads spans from OTLP/JSON: a line of the store, or a reply from Jaeger or Tempo. */
+#pragma once
+
+#include "exporter/base/error.h"
+#include "exporter/model/span.h"
+
+enum { OTLP_JSON_MAX_BYTES = 64 << 20, OTLP_JSON_MAX_ATTRS = 1024 };
+
+/* The span is valid during the call only. A result other than 0 ends the reading. */
+typedef int (*span_visitor)(void *context, const struct span *span);
+
+/*
+ * Visits no span unless the whole document is sound. Returns 0, -EBADMSG, -EMSGSIZE, -ENOMEM, or
+ * the visitor's result, which leaves `error` alone.
+ */
+int otlp_json_decode_spans(const char *text, size_t size, span_visitor visitor, void *context,
+                           struct error *error);

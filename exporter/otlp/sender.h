@@ -1,0 +1,33 @@
+/* Sends spans and metrics over OTLP. One thread calls these functions; only the flush waits. */
+#pragma once
+
+#include "exporter/model/metric.h"
+#include "exporter/otlp/env.h"
+
+struct otlp_sender;
+
+/*
+ * `config` must outlive the sender. Starts a thread for each signal that has an endpoint, so drop
+ * capabilities first. With none, the sender does nothing.
+ */
+int otlp_sender_new(const struct otlp_config *config, struct otlp_sender **ret_sender,
+                    struct error *error);
+/* Abandons what is still queued. */
+void otlp_sender_free(struct otlp_sender *sender);
+DEFINE_AUTO(struct otlp_sender *, otlp_sender_free)
+
+/* Neither keeps its argument. What does not fit in the queue is dropped and counted. */
+void otlp_sender_add_span(struct otlp_sender *sender, const struct span *span);
+void otlp_sender_add_metrics(struct otlp_sender *sender, const struct metric_set *metrics);
+
+bool otlp_sender_wants_metrics(const struct otlp_sender *sender);
+
+/* Appends runprobe.agent.export.*, with start_ns left at 0. */
+void otlp_sender_add_health(struct otlp_sender *sender, struct arena *arena,
+                            struct metric_set *metrics);
+
+/*
+ * For exit: sends what is queued without the usual delays, and waits at most `timeout_ns`. Fails
+ * with -EIO, and says how much and why, if anything given to this sender was not delivered.
+ */
+int otlp_sender_flush(struct otlp_sender *sender, uint64_t timeout_ns, struct error *error);
