@@ -1,0 +1,143 @@
+#include "exporter/cli/config_file.h"
+
+#include <string.h>
+
+#include "exporter/base/text.h"
+#include "exporter/base/yaml_file.h"
+#include "exporter/cli/settings_nearest.h"
+#include "exporter/cli/settings_table.h"
+
+enum { KEY_SIZE = 128 };
+
+struct reader {
+    struct yaml_file *file;
+    struct settings *settings;
+    struct error *error;
+    bool seen[SETTINGS_MAX]; /* a key can be written both as a.b and as b under a */
+};
+
+#define fail_at(reader, node, ...)                                                                 \
+    yaml_file_error((reader)->file, node, (reader)->error, __VA_ARGS__)
+
+static int read_signals(struct reader *reader, const yaml_node_t *node)
+{
+    struct yaml_entry entry;
+    struct error problem;
+
+    if (node->type != YAML_MAPPING_NODE)
+        return fail_at(reader, node, "signals must hold lines such as 'dns: false'");
+    for (size_t i = 0; yaml_file_entry(reader->file, node, i, &entry); i++) {
+        const char *text = yaml_node_text(entry.value);
+        int signal = setting_find_signal(entry.key, &problem);
+
+        if (signal < 0)
+            return fail_at(reader, entry.key_node, "signals %s", problem.text);
+        if (yaml_node_is_unset(entry.value))
+            continue;
+        if (!text || !yaml_parse_bool(text, &reader->settings->signal_enabled[signal]))
+            return fail_at(reader, entry.value, "signals.%s must be true or false", entry.key);
+    }
+    return 0;
+}
+
+static int read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
+{
+    const char *text = yaml_node_text(node);
+    AUTO(free) char *path = NULL;
+    struct error problem;
+
+    if (yaml_node_is_unset(node))
+        return 0;
+    if (setting->type == SETTING_SIGNALS)
+        return read_signals(reader, node);
+    if (!text)
+        return fail_at(reader, node, "%s must be a single value", setting->key);
+    if (setting->type == SETTING_PATH) {
+        if (strchr(text, '\n') || text[0] == '~')
+            return fail_at(reader, node, "%s must be a path on one line, with no ~", setting->key);
+        text = path = yaml_file_resolve(reader->file, text);
+    }
+    int result = text ? setting_apply(setting, text, reader->settings, &problem) : -ENOMEM;
+    if (result == -ENOMEM)
+        return error_no_memory(reader->error);
+    return result < 0 ? fail_at(reader, node, "%s %s", setting->key, problem.text) : 0;
+}
+
+/* The first setting within the section `name`, or NULL. */
+static const struct setting *find_section(const char *name)
+{
+    for (const struct setting *setting = settings_table; setting->variable; setting++)
+        if (setting->key && text_starts_with(setting->key, name) &&
+            setting->key[strlen(name)] == '.')
+            return setting;
+    return NULL;
+}
+
+static int unknown_key(struct reader *reader, const char *key, const struct yaml_entry *entry)
+{
+    struct nearest whole = {.typed = key}, leaf = {.typed = entry->key};
+    char sections[SETTINGS_MAX][KEY_SIZE];
+
+    for (const struct setting *setting = settings_table; setting->variable; setting++) {
+        char *section = sections[setting - settings_table];
+        if (!setting->key)
+            continue;
+        snprintf(section, KEY_SIZE, "%.*s", (int)strcspn(setting->key, "."), setting->key);
+        nearest_offer(&whole, section);
+        nearest_offer(&whole, setting->key);
+        nearest_offer(&leaf, setting->key);
+    }
+    const char *best = whole.best ? whole.best : leaf.best;
+    if (best)
+        return fail_at(reader, entry->key_node, "unknown key '%s'; did you mean %s?", key, best);
+    return fail_at(reader, entry->key_node, "unknown key '%s'; see docs/configuration.md", key);
+}
+
+static int read_key(struct reader *reader, const char *section, const struct yaml_entry *entry)
+{
+    char key[KEY_SIZE];
+
+    snprintf(key, sizeof(key), "%s%s%s", section, section[0] ? "." : "", entry->key);
+    for (const struct setting *setting = settings_table; setting->variable; setting++) {
+        if (!setting->key || strcmp(setting->key, key) != 0)
+            continue;
+        if (reader->seen[setting - settings_table])
+            return fail_at(reader, entry->key_node, "'%s' is already set", key);
+        reader->seen[setting - settings_table] = true;
+        return read_value(reader, setting, entry->value);
+    }
+    return unknown_key(reader, key, entry);
+}
+
+static int read_top_entry(struct reader *reader, const struct yaml_entry *top)
+{
+    const struct setting *first = find_section(top->key);
+    struct yaml_entry entry;
+    int result = 0;
+
+    if (!first)
+        return read_key(reader, "", top);
+    if (!yaml_node_is_unset(top->value) && top->value->type != YAML_MAPPING_NODE)
+        return fail_at(reader, top->value, "%s must hold lines such as '%s: %s'", top->key,
+                       first->key + strlen(top->key) + 1, first->initial);
+    for (size_t i = 0; result == 0 && yaml_file_entry(reader->file, top->value, i, &entry); i++)
+        result = read_key(reader, top->key, &entry);
+    return result;
+}
+
+int config_file_apply(const char *path, struct settings *settings, struct error *error)
+{
+    AUTO(yaml_file_free) struct yaml_file *file = NULL;
+    int result = yaml_file_load(path, &file, error);
+    struct reader reader = {.file = file, .settings = settings, .error = error};
+    struct yaml_entry entry;
+
+    if (result < 0)
+        return result;
+    const yaml_node_t *root = yaml_file_root(file);
+    if (root && root->type != YAML_MAPPING_NODE)
+        return fail_at(&reader, root, "expected lines such as 'window: 30s'");
+    for (size_t i = 0; result == 0 && yaml_file_entry(file, root, i, &entry); i++)
+        result = read_top_entry(&reader, &entry);
+    return result;
+}

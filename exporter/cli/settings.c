@@ -1,0 +1,218 @@
+#include "exporter/cli/settings.h"
+
+#include <string.h>
+
+#include "exporter/base/text.h"
+#include "exporter/cli/config_file.h"
+#include "exporter/cli/settings_nearest.h"
+#include "exporter/cli/settings_table.h"
+
+enum { FLAG_SIZE = 64, HELP_COLUMN = 26 };
+
+struct given_flag {
+    const struct setting *setting;
+    const char *value;
+};
+
+/* Not getopt: its abbreviations would break scripts whenever a flag is added. */
+struct command_line {
+    enum command_id command;
+    const char *name;
+    char **next, **end;
+    struct given_flag *flags;
+    size_t flag_count;
+};
+
+static bool takes_flag(enum command_id command, const struct setting *setting)
+{
+    return setting->commands & (1U << command);
+}
+
+static const struct setting *find_flag(const char *name)
+{
+    for (const struct setting *setting = settings_table; setting->variable; setting++)
+        if (setting->flag && strcmp(setting->flag, name) == 0)
+            return setting;
+    return NULL;
+}
+
+static int unknown_flag(const struct command_line *line, const char *flag, struct error *error)
+{
+    struct nearest nearest = {.typed = flag + strspn(flag, "-")};
+
+    for (const struct setting *setting = settings_table; setting->variable; setting++)
+        if (takes_flag(line->command, setting))
+            nearest_offer(&nearest, setting->flag);
+    nearest_offer(&nearest, "help");
+    if (nearest.best)
+        return error_set(error, -EINVAL, "%s has no flag %s; did you mean --%s?", line->name, flag,
+                         nearest.best);
+    return error_set(error, -EINVAL, "%s has no flag %s; see 'runprobe %s --help'", line->name,
+                     flag, line->name);
+}
+
+static int read_flag(struct command_line *line, const char *argument, struct error *error)
+{
+    size_t length = strcspn(argument, "=");
+    const char *value = argument[length] ? argument + length + 1 : NULL;
+    char flag[FLAG_SIZE];
+
+    text_clean(flag, sizeof(flag), argument, length);
+    const struct setting *setting = text_starts_with(flag, "--") ? find_flag(flag + 2) : NULL;
+    if (!setting || !takes_flag(line->command, setting))
+        return unknown_flag(line, flag, error);
+    if (!value && setting->type == SETTING_BOOL)
+        value = "true";
+    if (!value && line->next < line->end && !text_starts_with(*line->next, "--"))
+        value = *line->next++;
+    if (!value || !value[0])
+        return error_set(error, -EINVAL, "%s needs a value: %s", flag,
+                         setting->placeholder ? setting->placeholder : "true or false");
+    line->flags[line->flag_count++] = (struct given_flag){setting, value};
+    return 0;
+}
+
+static int read_command_line(struct command_line *line, struct settings *settings,
+                             struct error *error)
+{
+    bool flags_ended = false;
+    int result = 0;
+
+    while (result == 0 && line->next < line->end) {
+        char *argument = *line->next++;
+        if (flags_ended || argument[0] != '-' || !argument[1]) {
+            settings->operands[settings->operand_count++] = argument;
+            flags_ended |= line->command == COMMAND_EXEC;
+        } else if (strcmp(argument, "--") == 0) {
+            flags_ended = true;
+        } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+            result = 1;
+        } else {
+            result = read_flag(line, argument, error);
+        }
+    }
+    return result;
+}
+
+static int check_operands(const struct command_line *line, const struct settings *settings,
+                          struct error *error)
+{
+    int count = settings->operand_count, most = line->command == COMMAND_REPORT;
+
+    if (line->command == COMMAND_EXEC && count == 0)
+        return error_set(error, -EINVAL, "exec needs a command: runprobe exec -- python train.py");
+    if (line->command == COMMAND_REPORT && count == 0)
+        return error_set(error, -EINVAL,
+                         "report needs a run's id or URL; 'runprobe runs' lists ids");
+    if (line->command != COMMAND_EXEC && count > most)
+        return error_set(error, -EINVAL, "unexpected argument '%.64s'; see 'runprobe %s --help'",
+                         settings->operands[most], line->name);
+    return 0;
+}
+
+static int apply_defaults(struct settings *settings, struct error *error)
+{
+    int result = 0;
+
+    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+        settings->signal_enabled[signal] = true;
+    for (const struct setting *setting = settings_table; setting->variable; setting++)
+        if (result == 0 && setting->initial)
+            result = setting_apply(setting, setting->initial, settings, error);
+    return result;
+}
+
+static int apply_named(const struct setting *setting, const char *prefix, const char *name,
+                       const char *text, struct settings *settings, struct error *error)
+{
+    struct error problem;
+    int result = setting_apply(setting, text, settings, &problem);
+
+    if (result == -ENOMEM)
+        return error_no_memory(error);
+    return result < 0 ? error_set(error, result, "%s%s %s", prefix, name, problem.text) : 0;
+}
+
+static int apply_variable(const struct setting *setting, struct settings *settings,
+                          struct error *error)
+{
+    const char *names[] = {setting->variable, setting->standard_variable};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names) && names[i]; i++) {
+        const char *text = getenv(names[i]);
+        if (text && text[0])
+            return apply_named(setting, "", names[i], text, settings, error);
+    }
+    return 0;
+}
+
+/* The setting's variable, and then its flags. */
+static int apply_overrides(const struct command_line *line, const struct setting *setting,
+                           struct settings *settings, struct error *error)
+{
+    int result = apply_variable(setting, settings, error);
+
+    for (size_t i = 0; result == 0 && i < line->flag_count; i++)
+        if (line->flags[i].setting == setting)
+            result =
+                apply_named(setting, "--", setting->flag, line->flags[i].value, settings, error);
+    return result;
+}
+
+static int apply_all(const struct command_line *line, struct settings *settings,
+                     struct error *error)
+{
+    int result = apply_overrides(line, find_flag("config"), settings, error);
+
+    if (result == 0 && settings->config)
+        result = config_file_apply(settings->config, settings, error);
+    for (const struct setting *setting = settings_table; setting->variable; setting++)
+        if (result == 0)
+            result = apply_overrides(line, setting, settings, error);
+    return result;
+}
+
+int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,
+                  struct error *error)
+{
+    struct command_line line = {command, argv[0], .next = argv + 1, .end = argv + argc};
+
+    *settings = (struct settings){0};
+    settings->operands = arena_alloc(&settings->arena, argc * sizeof(*settings->operands));
+    line.flags = arena_alloc(&settings->arena, argc * sizeof(*line.flags));
+    if (settings->arena.failed)
+        return error_no_memory(error);
+    int result = apply_defaults(settings, error);
+    if (result == 0)
+        result = read_command_line(&line, settings, error);
+    if (result == 0)
+        result = apply_all(&line, settings, error);
+    if (result == 0)
+        result = check_operands(&line, settings, error);
+    /* The message quotes what the user typed. */
+    if (result < 0 && error)
+        TEXT_COPY(error->text, error->text);
+    return result;
+}
+
+void settings_done(struct settings *settings)
+{
+    arena_done(&settings->arena);
+    *settings = (struct settings){0};
+}
+
+void settings_print_flags(enum command_id command, FILE *out)
+{
+    for (const struct setting *setting = settings_table; setting->variable; setting++) {
+        char usage[FLAG_SIZE];
+        if (!takes_flag(command, setting))
+            continue;
+        snprintf(usage, sizeof(usage), "--%s %s", setting->flag,
+                 setting->placeholder ? setting->placeholder : "");
+        fprintf(out, "  %-*s %s", HELP_COLUMN, usage, setting->help);
+        if (setting->initial)
+            fprintf(out, " (default %s)", setting->initial);
+        fputc('\n', out);
+    }
+    fprintf(out, "  %-*s %s\n", HELP_COLUMN, "--help", "show this help");
+}
