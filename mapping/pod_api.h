@@ -1,0 +1,30 @@
+/* The two requests made of the API server. Each queues the pods that it reads. */
+#pragma once
+
+#include "exporter/base/http.h"
+#include "mapping/kube_config.h"
+#include "mapping/pod_queue.h"
+
+enum { POD_API_VERSION_SIZE = 128 };
+
+struct pod_api {
+    struct kube_config *config;
+    struct http_client *client;
+    struct pod_queue *queue;
+    char node_name[NAME_SIZE];
+    char version[POD_API_VERSION_SIZE]; /* where the next watch starts; "" if a list is needed */
+    bool listed_before;
+    _Atomic uint64_t skipped;
+};
+
+struct pod_api_failure {
+    long status; /* of the reply, or of an error within a stream; 0 when there was none */
+    uint64_t retry_after_s;
+    struct error error;
+};
+
+/* Both return -EREMOTEIO where the failure has a status, and -ECANCELED when told to stop. */
+int pod_api_list(struct pod_api *api, uint64_t timeout_ms, struct pod_api_failure *failure);
+/* Returns 0 when the server ends the watch, which it is asked to do after `seconds`. */
+int pod_api_watch(struct pod_api *api, uint64_t seconds, uint64_t timeout_ms,
+                  struct pod_api_failure *failure);
