@@ -4,13 +4,15 @@
 #include <curl/curl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 enum { DEFAULT_MAX_BODY_SIZE = 4 << 20, CONNECT_TIMEOUT_S = 30, KEEPALIVE_S = 15 };
 
 /* The multi interface, because only its wait can be woken from another thread. */
 struct http_client {
-    CURLM *multi;
+    CURLM *multi; /* made at the first request: a child process would inherit its descriptors */
     CURL *easy;
+    int cancel_fd;
     _Atomic bool cancelled;
 };
 
@@ -32,9 +34,11 @@ int http_client_new(struct http_client **ret_client)
 
     if (!client)
         return -ENOMEM;
+    client->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (client->cancel_fd < 0)
+        return -errno;
     client->easy = curl_easy_init(); /* also sets up libcurl, once */
-    client->multi = client->easy ? curl_multi_init() : NULL;
-    if (!client->multi)
+    if (!client->easy)
         return -ENOMEM;
     *ret_client = TAKE(client);
     return 0;
@@ -46,13 +50,14 @@ void http_client_free(struct http_client *client)
         return;
     curl_easy_cleanup(client->easy);
     curl_multi_cleanup(client->multi);
+    close_at_exit(&client->cancel_fd);
     free(client);
 }
 
 void http_client_cancel(struct http_client *client)
 {
     client->cancelled = true;
-    curl_multi_wakeup(client->multi);
+    eventfd_write(client->cancel_fd, 1);
 }
 
 void http_response_done(struct http_response *response)
@@ -197,8 +202,11 @@ static bool set_options(struct exchange *exchange)
 
 static CURLcode perform(struct http_client *client)
 {
+    struct curl_waitfd cancel = {.fd = client->cancel_fd, .events = CURL_WAIT_POLLIN};
     int running, left;
 
+    if (!client->multi)
+        client->multi = curl_multi_init();
     if (curl_multi_add_handle(client->multi, client->easy))
         return CURLE_OUT_OF_MEMORY;
     while (!client->cancelled) {
@@ -207,7 +215,7 @@ static CURLcode perform(struct http_client *client)
         const CURLMsg *message = curl_multi_info_read(client->multi, &left);
         if (message)
             return message->data.result;
-        if (curl_multi_poll(client->multi, NULL, 0, INT_MAX, NULL))
+        if (curl_multi_poll(client->multi, &cancel, 1, INT_MAX, NULL))
             return CURLE_OUT_OF_MEMORY;
     }
     return CURLE_ABORTED_BY_CALLBACK;

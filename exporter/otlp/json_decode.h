@@ -4,7 +4,7 @@
 #include "exporter/base/error.h"
 #include "exporter/model/span.h"
 
-enum { OTLP_JSON_MAX_BYTES = 64 << 20, OTLP_JSON_MAX_ATTRS = 1024 };
+enum { OTLP_JSON_MAX_BYTES = 32 << 20, OTLP_JSON_MAX_ATTRS = 1024 };
 
 /* The span is valid during the call only. A result other than 0 ends the reading. */
 typedef int (*span_visitor)(void *context, const struct span *span);

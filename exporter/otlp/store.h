@@ -19,7 +19,8 @@ void store_set_owner(struct store *store, uid_t uid, gid_t gid);
 
 /*
  * Adds a span to a slice of the run, or to STORE_RUN_TRACE. To stay under the cap it removes the
- * oldest slices, then the oldest run traces, then the older half of the file that it writes.
+ * oldest slices, then the oldest run traces. A trace that fills half the store loses its older
+ * half.
  */
 int store_append(struct store *store, const struct trace_id *run, int64_t slice,
                  const struct span *span, struct error *error);

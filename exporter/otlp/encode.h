@@ -1,0 +1,17 @@
+/* Builds protobuf-c messages in an arena. They borrow from their input. NULL means no memory. */
+#pragma once
+
+#include "exporter/model/metric.h"
+#include "exporter/otlp/env.h"
+#include "proto/metrics.pb-c.h"
+#include "proto/trace.pb-c.h"
+
+/* `limits` is NULL to keep the whole span. */
+const ProtobufCMessage *encode_span(struct arena *arena, const struct span *span,
+                                    const struct otlp_span_limits *limits);
+
+/* `count` points from `first`, numbered through all the metrics of the set. */
+const ProtobufCMessage *encode_metrics(struct arena *arena, const struct metric_set *metrics,
+                                       size_t first, size_t count,
+                                       const struct otlp_metric_options *options);
+size_t encode_count_points(const struct metric_set *metrics);

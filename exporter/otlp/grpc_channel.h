@@ -1,0 +1,12 @@
+/* A gRPC channel to a target, with its TLS, compression and proxy. Needs grpc_init(). */
+#pragma once
+
+#include <grpc/grpc.h>
+
+#include "exporter/otlp/env.h"
+
+/* Never NULL: a channel that cannot work fails its calls. */
+grpc_channel *otlp_grpc_channel_new(const struct otlp_target *target);
+
+/* The proxy that libcurl would use, or NULL. Left alone, gRPC would proxy even loopback. */
+const char *otlp_grpc_proxy(const struct otlp_target *target);

@@ -1,0 +1,7 @@
+/* Any of our OTLP messages as OTLP/JSON, from its descriptor. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+/* One line with its newline, to be freed. Returns 0 or -ENOMEM. */
+int otlp_json_encode(const ProtobufCMessage *message, char **ret_line, size_t *ret_size);

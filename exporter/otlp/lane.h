@@ -1,0 +1,38 @@
+/* One signal's way out: a bounded queue, and a thread that sends it in batches and retries. */
+#pragma once
+
+#include "exporter/otlp/env.h"
+#include "exporter/otlp/queue.h"
+
+enum { LANE_MAX_QUEUED_BYTES = 16 << 20 };
+
+enum drop_reason { DROP_QUEUE_FULL, DROP_REFUSED, DROP_TOO_LARGE, DROP_NO_MEMORY, DROP_REASONS };
+
+struct lane_stats {
+    uint64_t exported, rejected, dropped[DROP_REASONS]; /* items */
+    uint64_t retries;
+    struct load queued;
+    struct error last_failure;
+};
+
+struct lane;
+
+int lane_new(const struct otlp_config *config, enum otlp_signal signal, struct lane **ret_lane);
+/* Ends the attempt under way. */
+void lane_free(struct lane *lane);
+DEFINE_AUTO(struct lane *, lane_free)
+
+/* Takes the parcel. */
+void lane_push(struct lane *lane, struct parcel *parcel);
+void lane_supersede(struct lane *lane);
+void lane_count_drop(struct lane *lane, enum drop_reason reason, size_t items);
+struct lane_stats lane_stats(struct lane *lane);
+
+/* Sends with no batching delay and short back-offs, until lane_wait() returns. */
+void lane_hurry(struct lane *lane);
+/* Until the queue is empty, or cannot be by `deadline_ns` on the monotonic clock. */
+void lane_wait(struct lane *lane, uint64_t deadline_ns);
+
+/* "spans" or "metric points". */
+const char *lane_item_name(enum otlp_signal signal);
+const char *lane_drop_name(enum drop_reason reason);
