@@ -46,6 +46,7 @@ struct pod_identity {
     int gpus, rdma_devices;
     /* Since the Unix epoch. `started_ns` is when the first main container started. */
     uint64_t created_ns, scheduled_ns, started_ns, finished_ns;
+    /* The finish time and the reason can come first, while a sidecar outlives the work. */
     bool ended;                  /* in a final phase, or deleted */
     char end_reason[LABEL_SIZE]; /* Completed, Error, OOMKilled, Evicted, Deleted, ... */
     int exit_code;               /* of the main container; -1 when unknown */

@@ -55,7 +55,8 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
     if (setting->type == SETTING_PATH) {
         if (strchr(text, '\n') || text[0] == '~')
             return fail_at(reader, node, "%s must be a path on one line, with no ~", setting->key);
-        text = path = yaml_file_resolve(reader->file, text);
+        path = yaml_file_resolve(reader->file, text);
+        text = path;
     }
     int result = text ? setting_apply(setting, text, reader->settings, &problem) : -ENOMEM;
     if (result == -ENOMEM)

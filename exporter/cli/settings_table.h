@@ -17,10 +17,10 @@ enum setting_type {
 };
 
 struct setting {
-    const char *flag;  /* without its dashes */
-    unsigned commands; /* that take the flag, one bit for each command_id */
+    const char *flag; /* without its dashes */
     const char *variable, *standard_variable;
-    const char *key; /* SECTION.NAME within a section */
+    const char *key;   /* SECTION.NAME within a section */
+    unsigned commands; /* that take the flag, one bit for each command_id */
     enum setting_type type;
     size_t offset; /* in struct settings */
     uint64_t min, max;

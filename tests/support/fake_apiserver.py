@@ -244,7 +244,7 @@ class FakeApiServer:
     def _stream(self, node, query, epoch):
         version = int(query["resourceVersion"])
         deadline = time.monotonic() + int(query.get("timeoutSeconds", 3600))
-        if version < self._oldest:
+        if version < self._oldest and self._epoch == epoch:
             yield json.dumps({"type": "ERROR", "object": _status(410)}).encode() + b"\n"
             return
         while True:
