@@ -41,12 +41,17 @@ static size_t problem_line(const yaml_parser_t *parser, const struct source *sou
     return line;
 }
 
+/* libyaml's own words do not name the usual accidents of pasting. */
 static const char *problem_hint(const yaml_parser_t *parser, const struct source *source)
 {
     if (parser->error == YAML_READER_ERROR)
         return "; save the file as UTF-8 text";
-    if (memmem(source->text, source->size, "\n\t", 2))
+    if (strstr(source->text, "\n\t"))
         return "; indent with spaces, not tabs";
+    if (strstr(source->text, "\u00a0"))
+        return "; replace the file's no-break spaces with plain ones";
+    if (strstr(source->text, "```"))
+        return "; remove the ``` lines";
     return "";
 }
 
