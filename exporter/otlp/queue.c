@@ -28,7 +28,7 @@ static void discard(struct queue *queue, struct parcel *parcel)
 
 void queue_supersede(struct queue *queue)
 {
-    while (queue->held.parcels > queue->batch.parcels)
+    while (queue->head && queue->held.parcels > queue->batch.parcels)
         discard(queue, queue->head->prev);
     for (struct parcel *parcel = queue->head; parcel; parcel = parcel->next)
         parcel->superseded = true;
@@ -54,7 +54,7 @@ uint8_t *queue_begin_batch(struct queue *queue, size_t max_items, size_t max_siz
 
 void queue_end_batch(struct queue *queue, bool will_retry)
 {
-    for (size_t i = 0; i < queue->batch.parcels; i++)
+    for (size_t i = 0; queue->head && i < queue->batch.parcels; i++)
         if (!will_retry || queue->head->superseded)
             discard(queue, queue->head);
     queue->batch = (struct load){0};

@@ -107,7 +107,8 @@ static bool run_call(struct grpc_transport *grpc, grpc_byte_buffer *request, str
         {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&answer->headers}},
         {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&answer->message}},
         {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-         .data.recv_status_on_client = {&answer->trailers, &answer->status, &answer->details}},
+         .data.recv_status_on_client = {&answer->trailers, &answer->status, &answer->details,
+                                        NULL}},
     };
 
     for (size_t i = 0; i < target->header_count; i++) {

@@ -24,11 +24,12 @@ TEST(an_array_keeps_its_items_as_it_grows)
 
     for (size_t i = 0; i < 1000; i++) {
         size_t *item = ARENA_APPEND(&arena, items, count);
-        assert_true(item && *item == 0);
-        *item = i;
+        if (item)
+            *item += i;
         assert_string_equal(arena_text(&arena, "in\nbetween"), "in?between");
     }
-    for (size_t i = 0; i < 1000; i++)
+    assert_int_equal(count, 1000);
+    for (size_t i = 0; i < count; i++)
         assert_int_equal(items[i], i);
 }
 

@@ -15,6 +15,13 @@ static struct otlp_sender *sender;
 static struct store *store;
 static struct error error;
 
+static void *must(void *allocated)
+{
+    if (!allocated)
+        abort();
+    return allocated;
+}
+
 static const char *text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
@@ -50,7 +57,8 @@ static void read_point(struct arena *arena, const json_t *object, struct metric_
         buckets[i] = json_integer_value(json_array_get(counts, i));
     point->buckets = buckets;
     if (integer_at(object, "exemplar_at"))
-        *ARENA_APPEND(arena, point->exemplars, point->exemplar_count) = (struct metric_exemplar){
+        *(struct metric_exemplar *)must(ARENA_APPEND(
+            arena, point->exemplars, point->exemplar_count)) = (struct metric_exemplar){
             {"sixteen bytes id"}, {"eight id"}, integer_at(object, "exemplar_at"), 0.375};
 }
 
@@ -70,7 +78,7 @@ static void read_metric(struct arena *arena, const json_t *object, struct metric
     }
     for (size_t i = 0; i < json_array_size(points); i++)
         read_point(arena, json_array_get(points, i),
-                   ARENA_APPEND(arena, metric->points, metric->point_count));
+                   must(ARENA_APPEND(arena, metric->points, metric->point_count)));
 }
 
 static int use_metrics(const char *text, bool print)
@@ -82,7 +90,8 @@ static int use_metrics(const char *text, bool print)
 
     read_attrs(&arena, json_object_get(root, "resource"), &set.resource);
     for (size_t i = 0; i < json_array_size(list); i++)
-        read_metric(&arena, json_array_get(list, i), ARENA_APPEND(&arena, set.metrics, set.count));
+        read_metric(&arena, json_array_get(list, i),
+                    must(ARENA_APPEND(&arena, set.metrics, set.count)));
     if (print)
         result = prometheus_write(&set, stdout);
     else
