@@ -1,6 +1,7 @@
 """OTLP receivers on loopback that decode with the official schema and answer from a script."""
 
 import base64
+import contextlib
 import gzip
 import json
 import threading
@@ -137,7 +138,8 @@ class HttpHandler(BaseHTTPRequestHandler):
         reply = self.server.receiver.answer(Call(signal, self.path, headers, request))
         self.close_connection = reply.hang_up
         if not reply.hang_up:
-            self.send(reply, reply.body or self.encode(reply, signal, as_json))
+            with contextlib.suppress(ConnectionError):  # the client may have given up
+                self.send(reply, reply.body or self.encode(reply, signal, as_json))
 
     def encode(self, reply, signal, as_json):
         if reply.status:
