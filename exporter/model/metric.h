@@ -38,3 +38,7 @@ struct metric_set {
     struct metric *metrics;
     size_t count;
 };
+
+/* Appends a point to the metric that `description` names, adding that first. NULL on failure. */
+struct metric_point *metric_set_add(struct arena *arena, struct metric_set *set,
+                                    const struct metric *description, double value);

@@ -1,0 +1,207 @@
+/*
+ * DNS lookups, read from the packets of sockets under the root, so that any resolver in any network
+ * namespace is seen. Only clients count: queries on the way out, replies on the way in. Every
+ * packet is passed on unchanged.
+ *
+ * Blind spots: encrypted DNS, and servers on a port other than 53.
+ */
+#include <linux/in.h>
+
+#include "bpf/dns_stream.bpf.h"
+
+#define PASS 1
+#define DNS_PORT bpf_htons(53)
+#define IPV4_HEADER_SIZE 20
+#define IPV6_HEADER_SIZE 40
+#define UDP_HEADER_SIZE 8
+#define MAX_IPV6_EXTENSIONS 4
+#define IS_IPV6_EXTENSION(next) ((next) == 0 || (next) == 43 || (next) == 60)
+
+/* When each cgroup lost its last process: its unanswered queries were cut short, not timed out. */
+BPF_TABLE(emptied, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 1024, 0);
+
+struct packet {
+    struct endpoint server;
+    __u32 transport_at;
+    __u8 protocol;
+};
+
+static __always_inline __u8 byte_at(struct __sk_buff *skb, __u32 at)
+{
+    __u8 byte = 0xff;
+
+    bpf_skb_load_bytes(skb, at, &byte, 1);
+    return byte;
+}
+
+static __always_inline void read_ip_header(struct __sk_buff *skb, struct packet *packet,
+                                           bool egress)
+{
+    __u8 first = byte_at(skb, 0);
+
+    if (first >> 4 == 4) {
+        packet->transport_at = (first & 0xf) * 4;
+        packet->protocol = byte_at(skb, 9);
+        packet->server.address[2] = bpf_htonl(0xffff);
+        bpf_skb_load_bytes(skb, egress ? 16 : 12, &packet->server.address[3], 4);
+        return;
+    }
+    packet->transport_at = IPV6_HEADER_SIZE;
+    packet->protocol = byte_at(skb, 6);
+    bpf_skb_load_bytes(skb, egress ? 24 : 8, packet->server.address, 16);
+    for (int i = 0; i < MAX_IPV6_EXTENSIONS && IS_IPV6_EXTENSION(packet->protocol); i++) {
+        packet->protocol = byte_at(skb, packet->transport_at);
+        packet->transport_at += 8 + 8 * byte_at(skb, packet->transport_at + 1);
+    }
+}
+
+/* NAT in the sender's own namespace comes before this hook, but the socket knows what was asked. */
+static __always_inline struct bpf_sock *connected_to_dns(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+
+    return sk && sk->dst_port == DNS_PORT ? sk : NULL;
+}
+
+static __always_inline bool read_packet(struct __sk_buff *skb, struct packet *packet, bool egress)
+{
+    struct bpf_sock *sk = egress ? connected_to_dns(skb) : NULL;
+    __be16 port = 0;
+
+    read_ip_header(skb, packet, egress);
+    bpf_skb_load_bytes(skb, packet->transport_at + (egress ? 2 : 0), &port, sizeof(port));
+    packet->server.port = 53;
+    if (sk && packet->server.address[2] == bpf_htonl(0xffff))
+        packet->server.address[3] = sk->dst_ip4;
+    return sk || port == DNS_PORT;
+}
+
+static __noinline void read_datagram(struct __sk_buff *skb, const struct packet *packet,
+                                     bool egress)
+{
+    struct dns_message message = {
+        .socket = bpf_get_socket_cookie(skb),
+        .cgroup = bpf_skb_cgroup_id(skb),
+        .time_ns = bpf_ktime_get_ns(),
+        .server = packet->server,
+    };
+    __u32 payload_at = packet->transport_at + UDP_HEADER_SIZE;
+    __u64 last = MIN(elapsed(payload_at, skb->len), DNS_HEAD_SIZE) - 1;
+
+    /* This helper also reads the pages of a packet that is not linear. */
+    barrier_var(last);
+    if (last < DNS_HEAD_SIZE && !bpf_skb_load_bytes(skb, payload_at, message.head.bytes, last + 1))
+        message.head.size = last + 1;
+    if (egress)
+        dns_on_query(&message);
+    else
+        dns_on_reply(&message);
+}
+
+/* All that most packets cost: a few loads from the linear part. Unusual headers get a full look. */
+static __always_inline bool may_be_dns(struct __sk_buff *skb, bool egress)
+{
+    const __u8 *ip = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
+    int port_at = egress ? 2 : 0;
+
+    if (ip + IPV4_HEADER_SIZE + 4 > end || (egress && connected_to_dns(skb)))
+        return true;
+    if (ip[0] == 0x45)
+        return *(const __be16 *)(ip + IPV4_HEADER_SIZE + port_at) == DNS_PORT;
+    if (ip[0] >> 4 != 6 || ip + IPV6_HEADER_SIZE + 4 > end || IS_IPV6_EXTENSION(ip[6]))
+        return true;
+    return *(const __be16 *)(ip + IPV6_HEADER_SIZE + port_at) == DNS_PORT;
+}
+
+static __always_inline int observe(struct __sk_buff *skb, bool egress)
+{
+    if (!may_be_dns(skb, egress))
+        return PASS;
+    struct packet packet = {};
+    if (!read_packet(skb, &packet, egress))
+        return PASS;
+    if (packet.protocol == IPPROTO_UDP)
+        read_datagram(skb, &packet, egress);
+    else if (packet.protocol == IPPROTO_TCP)
+        read_segment(skb, packet.transport_at, &packet.server, egress);
+    return PASS;
+}
+
+SEC("cgroup_skb/ingress")
+int rp_dns_ingress(struct __sk_buff *skb)
+{
+    return observe(skb, false);
+}
+
+/* A resolver that closes its socket has stopped waiting. */
+SEC("cgroup/sock_release")
+int rp_dns_closed(struct bpf_sock *sk)
+{
+    __u64 socket = bpf_get_socket_cookie(sk);
+    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &socket);
+
+    if (resolver && resolver->in_flight > 0)
+        resolver->closed_ns = bpf_ktime_get_ns();
+    else if (resolver)
+        bpf_map_delete_elem(&resolvers, &socket);
+    return PASS;
+}
+
+/* Attached after the two above, so that no query is seen whose reply would not be. */
+SEC("cgroup_skb/egress")
+int rp_dns_egress(struct __sk_buff *skb)
+{
+    return observe(skb, true);
+}
+
+SEC("tp_btf/cgroup_notify_populated")
+int rp_dns_emptied(__u64 *ctx)
+{
+    __u64 cgroup = watched_id((struct cgroup *)ctx[0]), now = bpf_ktime_get_ns();
+
+    if (cgroup && (int)ctx[2] == 0 && ((struct cgroup *)ctx[0])->root->hierarchy_id == 0)
+        bpf_map_update_elem(&emptied, &cgroup, &now, BPF_ANY);
+    return 0;
+}
+
+struct sweep {
+    __u64 now;
+    __u64 last; /* the agent is stopping */
+};
+
+static struct dns_message swept_query;
+
+static long sweep_query(void *map, const struct query_key *key, const struct dns_message *query,
+                        const struct sweep *sweep)
+{
+    const __u64 *emptied_ns = bpf_map_lookup_elem(&emptied, &query->cgroup);
+    const struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &query->socket);
+    bool run_ended = emptied_ns && *emptied_ns > query->time_ns;
+    __u64 watched_until = run_ended ? *emptied_ns : sweep->now;
+    bool timed_out = elapsed(query->time_ns, watched_until) >= DNS_TIMEOUT_NS;
+
+    if (!timed_out && !run_ended && !sweep->last)
+        return 0;
+    settle(key, query, &swept_query, timed_out ? DNS_TIMEOUT : DNS_OTHER,
+           resolver && resolver->closed_ns ? resolver->closed_ns : watched_until);
+    return 0;
+}
+
+static long sweep_resolver(void *map, const __u64 *socket, const struct resolver *resolver,
+                           const struct sweep *sweep)
+{
+    if (resolver->closed_ns && elapsed(resolver->closed_ns, sweep->now) > DNS_TIMEOUT_NS)
+        bpf_map_delete_elem(map, socket);
+    return 0;
+}
+
+/* Run by user space, once a second and before each reading. */
+SEC("raw_tp")
+int rp_dns_sweep(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct sweep sweep = {bpf_ktime_get_ns(), ctx->args[0]};
+
+    bpf_for_each_map_elem(&queries, sweep_query, &sweep, 0);
+    bpf_for_each_map_elem(&resolvers, sweep_resolver, &sweep, 0);
+    return 0;
+}

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "bpf/dns_parse.h"
+#include "bpf/shared.h"
+
+#define DNS_TIMEOUT_NS 5000000000ULL
+
+/* A tally's kind. */
+enum dns_outcome {
+    DNS_OK,
+    DNS_NXDOMAIN,
+    DNS_SERVFAIL,
+    DNS_REFUSED,
+    DNS_TIMEOUT,
+    DNS_OTHER,
+    DNS_OUTCOMES
+};
+
+enum dns_value {
+    DNS_NS,
+    DNS_WAIT_NS,       /* as DNS_NS, but lookups that overlap on one socket count once */
+    DNS_SEARCHES,      /* answers that came at the end of a search path */
+    DNS_SEARCH_MISSES, /* the NXDOMAINs before those answers */
+    DNS_SEARCH_WAIT_NS,
+};
+
+/* A query in flight, or a reply being read. */
+struct dns_message {
+    __u64 socket;
+    __u64 cgroup;
+    __u64 time_ns;
+    struct endpoint server;
+    __u32 over_tcp;
+    struct dns_head head;
+};
+
+struct dns_event {
+    struct event_header header;
+    struct dns_message query;
+    __u32 outcome;
+};

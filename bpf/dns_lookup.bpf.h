@@ -1,0 +1,259 @@
+/* Pairs DNS replies with their queries, and settles each query exactly once. */
+#pragma once
+
+#include "bpf/dns.h"
+#include "bpf/tally.bpf.h"
+
+#define MAX_IN_FLIGHT 16384
+/* musl asks all its servers at once and takes the first answer: that is one lookup. */
+#define FAN_OUT_NS (20 * NS_PER_MS)
+#define SEARCH_STEP_NS NS_PER_S
+
+struct question {
+    __u32 name_hash;
+    __u16 id;
+    __u16 type;
+};
+
+/* No address: NAT can show a query and its reply with different ones. */
+struct query_key {
+    __u64 socket;
+    struct question question;
+};
+
+struct resolver {
+    __u64 closed_ns;
+    __u64 waited_until_ns;
+    __s64 in_flight;
+    struct question recent[2]; /* for a reply that leaves the question out */
+};
+
+struct search_key {
+    __u64 cgroup;
+    __u32 first_label_hash;
+    __u32 type;
+};
+
+struct search {
+    __u64 misses;
+    __u64 wait_ns;
+    __u64 last_miss_ns;
+    __u64 longest_name;
+};
+
+BPF_TABLE(queries, BPF_MAP_TYPE_HASH, struct query_key, struct dns_message, MAX_IN_FLIGHT,
+          BPF_F_NO_PREALLOC);
+BPF_TABLE(resolvers, BPF_MAP_TYPE_HASH, __u64, struct resolver, MAX_IN_FLIGHT, BPF_F_NO_PREALLOC);
+BPF_TABLE(searches, BPF_MAP_TYPE_LRU_HASH, struct search_key, struct search, 2048, 0);
+
+static __always_inline void note_search_miss(const struct search_key *key,
+                                             const struct dns_message *query, __u64 name_size,
+                                             __u64 wait_ns, __u64 end_ns)
+{
+    struct search *search = find_or_add(&searches, key, &empty_tally, LOSS_SIGHTINGS_FULL);
+
+    if (!search)
+        return;
+    if (elapsed(search->last_miss_ns, query->time_ns) > SEARCH_STEP_NS)
+        *search = (struct search){};
+    __sync_fetch_and_add(&search->misses, 1);
+    __sync_fetch_and_add(&search->wait_ns, wait_ns);
+    search->last_miss_ns = end_ns;
+    search->longest_name = MAX(search->longest_name, name_size);
+}
+
+/* A search path shows as NXDOMAINs, then at once an answer for a shorter name that begins alike. */
+static __always_inline void follow_search(struct tally *tally, const struct dns_message *query,
+                                          __u32 outcome, __u64 wait_ns, __u64 end_ns)
+{
+    const struct dns_head *head = &query->head;
+    __u64 name_size = dns_name_size(head);
+    struct search_key key = {query->cgroup, dns_name_hash(head, 1 + head->bytes[DNS_HEADER_SIZE]),
+                             dns_question_type(head, name_size)};
+
+    if (outcome == DNS_NXDOMAIN) {
+        note_search_miss(&key, query, name_size, wait_ns, end_ns);
+        return;
+    }
+    struct search *search = bpf_map_lookup_elem(&searches, &key);
+    if (!search || name_size >= search->longest_name ||
+        elapsed(search->last_miss_ns, query->time_ns) > SEARCH_STEP_NS)
+        return;
+    __s64 misses = search->misses, missed_ns = search->wait_ns;
+    tally_add(tally, DNS_SEARCHES, 1);
+    if (misses <= 0 || missed_ns < 0)
+        return;
+    __sync_fetch_and_add(&search->misses, -misses);
+    __sync_fetch_and_add(&search->wait_ns, -missed_ns);
+    tally_add(tally, DNS_SEARCH_MISSES, misses);
+    tally_add(tally, DNS_SEARCH_WAIT_NS, missed_ns);
+}
+
+/* The part of a lookup that no other on its socket has covered. */
+static __always_inline __u64 leave_resolver(const struct dns_message *query, __u64 end_ns)
+{
+    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &query->socket);
+
+    if (!resolver)
+        return elapsed(query->time_ns, end_ns);
+    __u64 wait_ns = elapsed(MAX(query->time_ns, resolver->waited_until_ns), end_ns);
+    resolver->waited_until_ns = MAX(resolver->waited_until_ns, end_ns);
+    __sync_fetch_and_add(&resolver->in_flight, -1);
+    return wait_ns;
+}
+
+__noinline int dns_count(const struct dns_message *query, __u32 outcome, __u64 end_ns)
+{
+    if (!query)
+        return 0;
+    __u64 duration = elapsed(query->time_ns, end_ns), wait_ns = leave_resolver(query, end_ns);
+    struct tally *tally = tally_of(query->cgroup, outcome, 0);
+
+    if (!tally)
+        return 0;
+    tally_add(tally, DNS_NS, duration);
+    tally_add(tally, DNS_WAIT_NS, wait_ns);
+    tally_sample(tally, duration);
+    if (outcome == DNS_OK || outcome == DNS_NXDOMAIN)
+        follow_search(tally, query, outcome, wait_ns, end_ns);
+    if (outcome == DNS_OK && duration < config.slow_ns)
+        return 0;
+
+    struct dns_event *event = event_begin(tally, query->cgroup, duration, sizeof(*event));
+    if (!event)
+        return 0;
+    event->header.end_ns = end_ns;
+    bpf_probe_read_kernel(&event->query, sizeof(event->query), query);
+    event->outcome = outcome;
+    event_submit(event);
+    return 0;
+}
+
+/*
+ * Whoever deletes the query counts it, so a reply and the sweep cannot both do so. Its memory can
+ * be reused at once, so it is copied out first, into `scratch`.
+ */
+static __always_inline void settle(const struct query_key *key, const struct dns_message *query,
+                                   struct dns_message *scratch, __u32 outcome, __u64 end_ns)
+{
+    bpf_probe_read_kernel(scratch, sizeof(*scratch), query);
+    if (bpf_map_delete_elem(&queries, key) != 0)
+        return;
+    if (elapsed(scratch->time_ns, end_ns) >= DNS_TIMEOUT_NS)
+        dns_count(scratch, DNS_TIMEOUT, scratch->time_ns + DNS_TIMEOUT_NS);
+    else
+        dns_count(scratch, outcome, end_ns);
+}
+
+static __always_inline bool read_question(const struct dns_message *message, struct query_key *key)
+{
+    const struct dns_head *head = &message->head;
+    __u64 name_size = dns_name_size(head);
+
+    key->socket = message->socket;
+    key->question.id = DNS_ID(head);
+    key->question.name_hash = dns_name_hash(head, name_size);
+    key->question.type = dns_question_type(head, name_size);
+    return name_size != 0;
+}
+
+static __always_inline bool same_server(const struct endpoint *a, const struct endpoint *b)
+{
+    return !((a->address[0] ^ b->address[0]) | (a->address[1] ^ b->address[1]) |
+             (a->address[2] ^ b->address[2]) | (a->address[3] ^ b->address[3]));
+}
+
+/* The resolver asks again: the earlier query timed out by its clock, and this one takes over. */
+static __always_inline void supersede(struct dns_message *earlier, const struct dns_message *query)
+{
+    __u64 end_ns = MIN(query->time_ns, earlier->time_ns + DNS_TIMEOUT_NS);
+
+    dns_count(earlier, DNS_TIMEOUT, end_ns);
+    earlier->time_ns = query->time_ns;
+    earlier->server = query->server;
+}
+
+__noinline int dns_on_query(const struct dns_message *query)
+{
+    struct query_key key = {};
+
+    if (!query || (query->head.size >= DNS_HEADER_SIZE &&
+                   (DNS_IS_REPLY(&query->head) || DNS_OPCODE(&query->head) != 0)))
+        return 0;
+    if (!read_question(query, &key)) {
+        count_loss(LOSS_MALFORMED);
+        return 0;
+    }
+    struct resolver *resolver =
+        find_or_add(&resolvers, &key.socket, &empty_tally, LOSS_TRACKING_FULL);
+    if (!resolver)
+        return 0;
+
+    struct dns_message *earlier = bpf_map_lookup_elem(&queries, &key);
+    if (earlier) {
+        if (elapsed(earlier->time_ns, query->time_ns) < FAN_OUT_NS &&
+            !same_server(&earlier->server, &query->server))
+            return 0;
+        supersede(earlier, query);
+    } else if (bpf_map_update_elem(&queries, &key, query, BPF_ANY)) {
+        count_loss(LOSS_TRACKING_FULL);
+        return 0;
+    }
+    __sync_fetch_and_add(&resolver->in_flight, 1);
+    resolver->recent[1] = resolver->recent[0];
+    resolver->recent[0] = key.question;
+    return 0;
+}
+
+static __always_inline __u32 outcome_of(__u8 rcode)
+{
+    switch (rcode) {
+    case 0:
+        return DNS_OK;
+    case 2:
+        return DNS_SERVFAIL;
+    case 3:
+        return DNS_NXDOMAIN;
+    case 5:
+        return DNS_REFUSED;
+    default:
+        return DNS_OTHER;
+    }
+}
+
+static __always_inline struct dns_message *find_by_id(struct query_key *key)
+{
+    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &key->socket);
+
+    for (int i = 1; resolver && i >= 0; i--) {
+        if (resolver->recent[i].id != key->question.id)
+            continue;
+        key->question = resolver->recent[i];
+        struct dns_message *query = bpf_map_lookup_elem(&queries, key);
+        if (query)
+            return query;
+    }
+    return NULL;
+}
+
+/* Overwrites `reply`. */
+__noinline int dns_on_reply(struct dns_message *reply)
+{
+    struct query_key key = {};
+    struct dns_message *query = NULL;
+
+    if (!reply)
+        return 0;
+    bool has_header = reply->head.size >= DNS_HEADER_SIZE;
+    if (has_header && !DNS_IS_REPLY(&reply->head))
+        return 0;
+    if (read_question(reply, &key))
+        query = bpf_map_lookup_elem(&queries, &key);
+    else if (has_header && DNS_QUESTIONS(&reply->head) == 0)
+        query = find_by_id(&key);
+    else
+        count_loss(LOSS_MALFORMED);
+    if (query)
+        settle(&key, query, reply, outcome_of(DNS_RCODE(&reply->head)), reply->time_ns);
+    return 0;
+}

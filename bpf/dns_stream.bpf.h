@@ -1,0 +1,136 @@
+/* Finds the DNS messages in a TCP stream: each has a two-byte length, and segments cut anywhere. */
+#pragma once
+
+#include "bpf/dns_lookup.bpf.h"
+
+#define MAX_MESSAGES_A_SEGMENT 128
+
+struct stream {
+    __u32 next_sequence;
+    __u32 in_step;
+    __u32 length_bytes; /* of the current message's two, how many were read */
+    __u32 length;
+    __u32 to_skip;
+    __u32 cursor, end; /* in the packet being read */
+    struct dns_message message;
+    __u8 slack[DNS_HEAD_SIZE]; /* the verifier bounds an offset and a size, but not their sum */
+};
+
+struct connection {
+    struct stream streams[2]; /* replies, queries */
+};
+
+BPF_TABLE(connections, BPF_MAP_TYPE_SK_STORAGE, int, struct connection, 0, BPF_F_NO_PREALLOC);
+
+static __always_inline void read_length_byte(struct __sk_buff *skb, struct stream *stream)
+{
+    __u8 byte = 0;
+
+    bpf_skb_load_bytes(skb, stream->cursor++, &byte, 1);
+    stream->length = (stream->length << 8 | byte) & 0xffff;
+    stream->length_bytes++;
+    stream->message.head.size = 0;
+}
+
+/* Reads as much of the message's head as the packet has. True once it is whole. */
+static __always_inline bool read_head(struct __sk_buff *skb, struct stream *stream)
+{
+    struct dns_head *head = &stream->message.head;
+    __u64 have = head->size, wanted = MIN(stream->length, DNS_HEAD_SIZE);
+    __u64 last = MIN(wanted - have, stream->end - stream->cursor) - 1;
+
+    barrier_var(last);
+    if (have < DNS_HEAD_SIZE && last < DNS_HEAD_SIZE) {
+        bpf_skb_load_bytes(skb, stream->cursor, head->bytes + have, last + 1);
+        stream->cursor += last + 1;
+        head->size += last + 1;
+    }
+    return head->size == wanted;
+}
+
+/* Returns 0 when the packet is used up. */
+__noinline int dns_stream_step(struct __sk_buff *skb, struct stream *stream, __u32 egress)
+{
+    if (!stream || stream->cursor >= stream->end)
+        return 0;
+    if (stream->to_skip) {
+        __u32 skipped = MIN(stream->to_skip, stream->end - stream->cursor);
+        stream->to_skip -= skipped;
+        stream->cursor += skipped;
+    }
+    for (int i = 0; i < 2; i++)
+        if (stream->length_bytes < 2 && stream->cursor < stream->end)
+            read_length_byte(skb, stream);
+    if (stream->length_bytes < 2 || !read_head(skb, stream))
+        return 0;
+    stream->to_skip = stream->length - stream->message.head.size;
+    stream->length_bytes = 0;
+
+    stream->message.socket = bpf_get_socket_cookie(skb);
+    stream->message.time_ns = bpf_ktime_get_ns();
+    if (egress)
+        dns_on_query(&stream->message);
+    else
+        dns_on_reply(&stream->message);
+    return 1;
+}
+
+/* Moves the stream to a segment that starts past what was read. False if it is out of order. */
+static __always_inline bool cross_gap(struct stream *stream, struct bpf_sock *sk, __u32 sequence,
+                                      bool egress)
+{
+    __u32 gap = sequence - stream->next_sequence;
+
+    if (stream->in_step && gap <= stream->to_skip) {
+        stream->to_skip -= gap;
+    } else {
+        struct bpf_tcp_sock *tcp = bpf_tcp_sock(sk);
+        if (!egress && tcp && (__s32)(sequence - tcp->rcv_nxt) > 0)
+            return false;
+        stream->to_skip = stream->length_bytes = 0;
+    }
+    stream->next_sequence = sequence;
+    stream->in_step = true;
+    return true;
+}
+
+static __always_inline void read_segment(struct __sk_buff *skb, __u32 tcp_at,
+                                         const struct endpoint *server, bool egress)
+{
+    struct {
+        __be32 ports, sequence, acknowledged;
+        __u8 data_offset;
+    } tcp;
+    struct bpf_sock *sk = skb->sk;
+
+    if (bpf_skb_load_bytes(skb, tcp_at, &tcp, sizeof(tcp)) || !sk || !(sk = bpf_sk_fullsock(sk)))
+        return;
+    __u32 payload_at = tcp_at + (tcp.data_offset >> 4) * 4, sequence = bpf_ntohl(tcp.sequence);
+    if (payload_at >= skb->len)
+        return;
+    struct connection *connection =
+        bpf_sk_storage_get(&connections, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    if (!connection) {
+        count_loss(LOSS_TRACKING_FULL);
+        return;
+    }
+
+    struct stream *stream = &connection->streams[egress];
+    if ((!stream->in_step || (__s32)(sequence - stream->next_sequence) > 0) &&
+        !cross_gap(stream, sk, sequence, egress))
+        return;
+    __u32 already_read = stream->next_sequence - sequence;
+    if (already_read >= skb->len - payload_at)
+        return;
+    stream->cursor = payload_at + already_read;
+    stream->end = skb->len;
+    stream->next_sequence += stream->end - stream->cursor;
+    stream->message.cgroup = bpf_skb_cgroup_id(skb);
+    stream->message.server = *server;
+    stream->message.over_tcp = true;
+    for (int step = 0; step < MAX_MESSAGES_A_SEGMENT; step++)
+        if (!dns_stream_step(skb, stream, egress))
+            return;
+    stream->in_step = false;
+    count_loss(LOSS_TRACKING_FULL);
+}

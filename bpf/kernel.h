@@ -1,0 +1,235 @@
+/*
+ * The kernel structs that probes read, with only the fields read. CO-RE finds their offsets in the
+ * running kernel's BTF. A field that some kernels lack says which, and is tested before use.
+ */
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400
+#define PF_LOCAL_THROTTLE 0x00100000
+#define PF_KTHREAD 0x00200000
+#define SIGNAL_GROUP_EXIT 0x4
+
+#define REQ_OP_MASK 0xff
+#define REQ_OP_READ 0
+#define REQ_OP_WRITE 1
+
+#define AF_INET 2
+#define TCP_SYN_SENT 2
+#define TCP_SYN_RECV 3
+#define TCP_CA_LOSS 4
+
+enum cgroup_subsys_id { io_cgrp_id };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_root {
+    int hierarchy_id; /* 0 for cgroup v2 */
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    int level;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
+};
+
+struct rq {
+    __u64 clock;
+    __u64 clock_pelt;
+    unsigned long lost_idle_time;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+    int throttle_count;
+    __u64 throttled_clock_pelt;
+    __u64 throttled_clock_pelt_time;
+    __u64 throttled_clock_self; /* 6.5, with the next */
+    __u64 throttled_clock_self_time;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+    unsigned long pcount;
+    unsigned long long run_delay;
+    unsigned long long last_arrival;
+    unsigned long long last_queued;
+};
+
+#ifdef __TARGET_ARCH_arm64
+struct cpu_context {
+    unsigned long fp;
+    unsigned long sp;
+};
+struct thread_struct {
+    struct cpu_context cpu_context;
+};
+struct pt_regs {
+    __s32 syscallno;
+};
+#define THREAD_SP thread.cpu_context.sp
+#define SYSCALL_NUMBER syscallno
+#else
+struct thread_struct {
+    unsigned long sp;
+};
+struct pt_regs {
+    unsigned long orig_ax;
+};
+#define THREAD_SP thread.sp
+#define SYSCALL_NUMBER orig_ax
+#endif
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct signal_struct {
+    atomic_t live;
+    unsigned int flags;
+    int group_exit_code;
+    struct mm_struct *oom_mm;
+};
+
+struct task_struct {
+    unsigned int __state;
+    unsigned int flags;
+    struct sched_entity se;
+    struct sched_info sched_info;
+    bool throttled; /* 6.18: a quota stops each task on its way back to user space */
+    int exit_code;
+    unsigned int in_iowait : 1;
+    unsigned int in_memstall : 1; /* CONFIG_PSI */
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    __u64 start_time;
+    char comm[16];
+    struct signal_struct *signal;
+    struct css_set *cgroups;
+    struct thread_struct thread;
+};
+
+struct super_block {
+    unsigned long s_magic;
+};
+
+struct inode {
+    struct super_block *i_sb;
+};
+
+struct address_space {
+    struct inode *host;
+};
+
+struct page {
+    struct address_space *mapping;
+};
+
+struct blkcg {
+    struct cgroup_subsys_state css;
+};
+
+struct blkcg_gq {
+    struct blkcg *blkcg;
+};
+
+struct bvec_iter {
+    unsigned int bi_size;
+};
+
+struct bio {
+    struct bio *bi_next;
+    struct bvec_iter bi_iter;
+    struct blkcg_gq *bi_blkg;
+};
+
+struct gendisk {
+    char disk_name[32];
+    __u64 diskseq;
+};
+
+struct request_queue {
+    struct gendisk *disk;
+};
+
+struct request {
+    struct request_queue *q;
+    unsigned int cmd_flags;
+    unsigned int __data_len;
+    struct bio *bio;
+    __u64 start_time_ns;
+    __u64 io_start_time_ns; /* 0 unless something on the queue wants statistics */
+    void *end_io;
+};
+
+struct in6_addr {
+    union {
+        __u32 u6_addr32[4];
+    } in6_u;
+};
+
+struct sock_common {
+    __be32 skc_daddr;
+    __be16 skc_dport;
+    unsigned short skc_family;
+    volatile unsigned char skc_state;
+    struct in6_addr skc_v6_daddr; /* CONFIG_IPV6 */
+};
+
+struct sock_cgroup_data {
+    struct cgroup *cgroup;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct request_sock {
+    struct sock_common __req_common;
+};
+
+struct inet_connection_sock {
+    __u32 icsk_rto;
+    __u8 icsk_ca_state : 5;
+    __u8 icsk_pending;
+};
+
+struct tcp_sock {
+    __u32 segs_out;
+};
+
+struct sk_buff {
+    char cb[48];
+};
+
+struct tcp_skb_cb {
+    __u16 tcp_gso_segs;
+};
+
+#pragma clang attribute pop

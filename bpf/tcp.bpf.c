@@ -1,0 +1,138 @@
+/*
+ * Retransmitted segments, charged to the socket's cgroup: timers and ACKs run over whichever task
+ * is on the CPU. One call can resend many segments, so the skb's own count is added.
+ *
+ * Blind spot: loss on a download is retransmitted by the far end.
+ */
+#include "bpf/tcp.h"
+#include "bpf/tally.bpf.h"
+
+const volatile struct tcp_config tcp_config = {};
+
+/* Only connections that retransmit have one: their segs_out as last counted. */
+BPF_TABLE(counted_segments, BPF_MAP_TYPE_SK_STORAGE, int, __u32, 0, BPF_F_NO_PREALLOC);
+
+struct retransmit {
+    struct endpoint peer;
+    __u32 segments, sent;
+    __u64 timeout_ns;
+    __u8 phase;
+    bool after_timeout;
+};
+
+static __always_inline void read_peer(const struct sock_common *common, struct endpoint *peer)
+{
+    peer->port = bpf_ntohs(BPF_CORE_READ(common, skc_dport));
+    if (BPF_CORE_READ(common, skc_family) == AF_INET) {
+        peer->address[2] = bpf_htonl(0xffff);
+        peer->address[3] = BPF_CORE_READ(common, skc_daddr);
+    } else if (bpf_core_field_exists(common->skc_v6_daddr)) {
+        bpf_core_read(peer->address, sizeof(peer->address), &common->skc_v6_daddr);
+    }
+}
+
+static __always_inline void record(__u64 cgroup, const struct retransmit *retransmit)
+{
+    struct tally *tally = tally_of(cgroup, retransmit->phase, 0);
+    struct sighting_key peer = {.cgroup = cgroup};
+
+    if (!tally)
+        return;
+    tally_add(tally, TCP_RETRANSMITTED, retransmit->segments);
+    tally_add(tally, TCP_SENT, retransmit->sent);
+    if (retransmit->after_timeout)
+        tally_add(tally, TCP_AFTER_TIMEOUT, retransmit->segments);
+    if (retransmit->timeout_ns) {
+        tally_add(tally, TCP_TIMEOUTS, 1);
+        tally_add(tally, TCP_TIMEOUT_NS, retransmit->timeout_ns);
+    }
+    __builtin_memcpy(peer.other, retransmit->peer.address, sizeof(peer.other));
+    sighting_add(&peer, retransmit->segments);
+
+    struct tcp_event *event = event_begin(tally, cgroup, retransmit->timeout_ns, sizeof(*event));
+    if (!event)
+        return;
+    event->peer = retransmit->peer;
+    event->segments = retransmit->segments;
+    event->phase = retransmit->phase;
+    event->after_timeout = retransmit->after_timeout;
+    event_submit(event);
+}
+
+static __always_inline __u32 sent_since(struct sock *sk, __u32 *counted)
+{
+    __u32 total = BPF_CORE_READ((struct tcp_sock *)sk, segs_out), sent = total - *counted;
+
+    *counted = total;
+    return sent;
+}
+
+SEC("tp_btf/tcp_retransmit_skb")
+int rp_tcp_resend(__u64 *ctx)
+{
+    struct sock *sk = (struct sock *)ctx[0];
+    struct sk_buff *skb = (struct sk_buff *)ctx[1];
+    struct inet_connection_sock *connection = (struct inet_connection_sock *)sk;
+
+    if (tcp_config.reports_failures) {
+        barrier_var(ctx); /* keeps the load below out of reach on kernels without the argument */
+        if ((int)ctx[2] != 0)
+            return 0;
+    }
+    __u64 cgroup = watched_id(sk->sk_cgrp_data.cgroup);
+    if (!cgroup)
+        return 0;
+
+    __u8 state = sk->__sk_common.skc_state;
+    struct retransmit retransmit = {};
+    retransmit.segments = BPF_CORE_READ((struct tcp_skb_cb *)skb->cb, tcp_gso_segs);
+    retransmit.phase =
+        state == TCP_SYN_SENT || state == TCP_SYN_RECV ? TCP_PHASE_CONNECT : TCP_PHASE_ESTABLISHED;
+    retransmit.after_timeout =
+        BPF_CORE_READ_BITFIELD_PROBED(connection, icsk_ca_state) == TCP_CA_LOSS;
+    /* No timer is pending only while the timer itself runs; ACKs drive the rest of a recovery. */
+    if (retransmit.after_timeout && !BPF_CORE_READ(connection, icsk_pending))
+        retransmit.timeout_ns = BPF_CORE_READ(connection, icsk_rto) * tcp_config.jiffy_ns;
+    read_peer(&sk->__sk_common, &retransmit.peer);
+
+    __u32 *counted = bpf_sk_storage_get(&counted_segments, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    if (counted)
+        retransmit.sent = sent_since(sk, counted);
+    else
+        count_loss(LOSS_TRACKING_FULL);
+    record(cgroup, &retransmit);
+    return 0;
+}
+
+SEC("tp_btf/tcp_retransmit_synack")
+int rp_tcp_synack(__u64 *ctx)
+{
+    struct sock *listener = (struct sock *)ctx[0];
+    struct request_sock *request = (struct request_sock *)ctx[1];
+    __u64 cgroup = watched_id(listener->sk_cgrp_data.cgroup);
+    struct retransmit retransmit = {};
+
+    if (!cgroup)
+        return 0;
+    retransmit.segments = retransmit.sent = 1;
+    retransmit.phase = TCP_PHASE_CONNECT;
+    retransmit.after_timeout = true;
+    read_peer(&request->__req_common, &retransmit.peer);
+    record(cgroup, &retransmit);
+    return 0;
+}
+
+/* Adds what an affected connection sent after its last retransmit. */
+SEC("tp_btf/tcp_destroy_sock")
+int rp_tcp_closed(__u64 *ctx)
+{
+    struct sock *sk = (struct sock *)ctx[0];
+    __u32 *counted = bpf_sk_storage_get(&counted_segments, sk, 0, 0);
+
+    if (!counted)
+        return 0;
+    struct tally *tally = tally_of(sk->sk_cgrp_data.cgroup->kn->id, TCP_PHASE_ESTABLISHED, 0);
+    if (tally)
+        tally_add(tally, TCP_SENT, sent_since(sk, counted));
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* Says whose a cgroup is: joins the cgroup tree, the pods and the ledger for the probes. */
+#pragma once
+
+#include "exporter/model/ledger.h"
+#include "exporter/probe/cgroup_notices.h"
+#include "exporter/probe/sink.h"
+#include "mapping/cgroup_mounts.h"
+#include "mapping/cgroup_tree.h"
+#include "mapping/pod_table.h"
+
+/* The caller sets the members down to `ledger`. */
+struct attribution {
+    const struct cgroup_mounts *mounts;
+    const struct pod_table *pods;        /* NULL outside Kubernetes */
+    const struct pod_identity *only_pod; /* for exec: all under the root is this one */
+    bool name_foreign_neighbors;
+    struct ledger *ledger;
+
+    struct cgroup_tree *tree;
+    struct cgroup_notices *notices;
+    uint64_t notices_lost_at_scan;
+    uint64_t removals;  /* since the caller last zeroed it */
+    bool a_pod_emptied; /* likewise */
+};
+
+int attribution_start(struct attribution *attribution, size_t max_cgroups, struct error *error);
+void attribution_done(struct attribution *attribution);
+/* Takes in the kernel's notices, and rescans the tree if any were lost. */
+void attribution_update(struct attribution *attribution);
+
+struct probe_sink attribution_sink(struct attribution *attribution);
+struct ledger_sources attribution_sources(struct attribution *attribution);

@@ -1,0 +1,93 @@
+/* Loads and attaches each probe for real, since nothing less says whether it will work. */
+#include <jansson.h>
+#include <sys/utsname.h>
+
+#include "exporter/cli/commands.h"
+#include "exporter/cli/recorder.h"
+
+struct findings {
+    struct utsname system;
+    struct cgroup_mounts mounts;
+    struct error host_error, store_error;
+    const char *why_off[SIGNAL_COUNT];
+    bool works;
+};
+
+static void ignore_notice(void *context, const struct cgroup_notice *notice)
+{
+    (void)context;
+    (void)notice;
+}
+
+static void try_probes(const struct settings *settings, struct probe_options *options,
+                       struct probes **ret_probes, struct findings *found)
+{
+    AUTO(cgroup_notices_free) struct cgroup_notices *notices = NULL;
+    struct error *error = &found->host_error;
+
+    probe_options_from_settings(settings, found->mounts.root, options);
+    bool host_works =
+        cgroup_mounts_find(settings->cgroup_root, &found->mounts, error) == 0 &&
+        probes_check_host(error) == 0 &&
+        cgroup_notices_start(options->root, ignore_notice, NULL, &notices, error) == 0 &&
+        probes_start(options, ret_probes, error) == 0;
+    found->works = host_works;
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        found->why_off[i] = host_works ? probes_why_off(*ret_probes)[i] : error->text;
+        found->works &= !found->why_off[i] || !settings->signal_enabled[i];
+    }
+}
+
+static const char *cgroup_layout(const struct cgroup_mounts *mounts)
+{
+    if (!mounts->root[0])
+        return "none";
+    return mounts->v1[V1_CPU][0] || mounts->v1[V1_MEMORY][0] ? "hybrid" : "v2";
+}
+
+static void print_text(const struct settings *settings, const struct findings *found)
+{
+    printf("kernel   %s (%s)\ncgroups  %s %s\n", found->system.release, found->system.machine,
+           cgroup_layout(&found->mounts), found->mounts.root);
+    if (settings->store)
+        printf("store    %s\n", found->store_error.text[0] ? found->store_error.text : "ok");
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        printf("%-9s%s%s\n", signal_name(i), found->why_off[i] ? "off: " : "ok",
+               found->why_off[i] ?: "");
+}
+
+static void print_json(const struct settings *settings, const struct findings *found)
+{
+    json_t *signals = json_object();
+
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        json_object_set_new(
+            signals, signal_name(i),
+            json_pack("{sb ss?}", "ok", !found->why_off[i], "why", found->why_off[i]));
+    json_auto_t *all = json_pack("{si sb ss ss ss ss so}", "schema", 1, "ok", found->works,
+                                 "kernel", found->system.release, "arch", found->system.machine,
+                                 "cgroups", cgroup_layout(&found->mounts), "cgroup_root",
+                                 found->mounts.root, "signals", signals);
+    const char *store_error = found->store_error.text[0] ? found->store_error.text : NULL;
+    if (settings->store)
+        json_object_set_new(all, "store",
+                            json_pack("{sb ss?}", "ok", !store_error, "why", store_error));
+    json_dumpf(all, stdout, JSON_INDENT(2));
+    putchar('\n');
+}
+
+int command_check(const struct settings *settings)
+{
+    struct findings found = {0};
+    struct probe_options options;
+    AUTO(probes_free) struct probes *probes = NULL;
+    AUTO(store_free) struct store *store = NULL;
+
+    uname(&found.system);
+    try_probes(settings, &options, &probes, &found);
+    if (settings->store)
+        found.works &=
+            store_open(settings->store, settings->store_max_bytes, &store, &found.store_error) == 0;
+    (settings->format == FORMAT_JSON ? print_json : print_text)(settings, &found);
+    return found.works ? EXIT_DONE : EXIT_FAILED;
+}

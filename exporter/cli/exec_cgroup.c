@@ -1,0 +1,118 @@
+#include "exporter/cli/exec_cgroup.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "exporter/base/file.h"
+#include "exporter/base/log.h"
+#include "exporter/base/text.h"
+
+#define PREFIX "runprobe-exec-"
+
+enum { REMOVAL_TRIES = 100, REMOVAL_PAUSE_US = 10000 };
+
+DEFINE_AUTO(DIR *, closedir)
+DEFINE_AUTO(FTS *, fts_close)
+
+static FILE *open_processes(const char *cgroup)
+{
+    char path[PATH_MAX + 16];
+
+    snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup);
+    return fopen(path, "re");
+}
+
+static bool holds_this_process(const char *cgroup)
+{
+    AUTO(fclose) FILE *processes = open_processes(cgroup);
+
+    for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
+        if (pid == getpid())
+            return true;
+    return false;
+}
+
+/* What an earlier exec left when it was killed. The kernel refuses while a process is inside. */
+static void remove_abandoned(const char *parent)
+{
+    AUTO(closedir) DIR *dir = opendir(parent);
+
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        if (!text_starts_with(entry->d_name, PREFIX))
+            continue;
+        pid_t owner = atoi(entry->d_name + strlen(PREFIX));
+        if (owner == getpid() || (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH))
+            unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
+    }
+}
+
+int exec_cgroup_make(struct cgroup_mounts *mounts, struct error *error)
+{
+    char own[PATH_MAX], *path = mounts->root;
+    int result = cgroup_mounts_find(NULL, mounts, error);
+
+    if (result < 0)
+        return result;
+    if (cgroup_of_self("", own) == 0 && strlen(path) + strlen(own) < PATH_MAX)
+        memcpy(path + strlen(path), own, strlen(own) + 1);
+    if (!holds_this_process(path))
+        return error_set(
+            error, -ENOENT,
+            "this process is not in %s, as /proc/self/cgroup says; mount the cgroup v2 "
+            "tree of its own cgroup namespace",
+            path);
+    remove_abandoned(path);
+    snprintf(path + strlen(path), PATH_MAX - strlen(path), "/" PREFIX "%d", getpid());
+    if (mkdir(path, 0755) < 0)
+        return error_set(
+            error, -errno,
+            "cannot make the cgroup %s: %s; exec needs root and a writable cgroup tree", path,
+            strerror(errno));
+    return 0;
+}
+
+int exec_cgroup_add(const char *cgroup, pid_t pid, struct error *error)
+{
+    char path[PATH_MAX + 16], text[16];
+
+    snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup);
+    snprintf(text, sizeof(text), "%d", pid);
+    int result = file_write_at(AT_FDCWD, path, text);
+    return result < 0 ? error_set(error, result, "cannot move the command into %s: %s", cgroup,
+                                  strerror(-result))
+                      : 0;
+}
+
+static void empty_and_remove(const char *cgroup, const char *refuge)
+{
+    char *roots[] = {(char *)cgroup, NULL};
+    AUTO(fts_close) FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info != FTS_DP)
+            continue;
+        AUTO(fclose) FILE *processes = open_processes(entry->fts_path);
+        for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
+            if (pid > 0)
+                exec_cgroup_add(refuge, pid, NULL);
+        rmdir(entry->fts_path);
+    }
+}
+
+void exec_cgroup_remove(const char *cgroup)
+{
+    char parent[PATH_MAX];
+
+    snprintf(parent, sizeof(parent), "%.*s", (int)(strrchr(cgroup, '/') - cgroup), cgroup);
+    for (int tries = 0; tries < REMOVAL_TRIES; tries++) {
+        empty_and_remove(cgroup, parent);
+        if (access(cgroup, F_OK) < 0)
+            return;
+        usleep(REMOVAL_PAUSE_US);
+    }
+    log_warn("could not remove %s: a process in it is still exiting", cgroup);
+}

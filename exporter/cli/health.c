@@ -1,0 +1,112 @@
+#include "exporter/cli/health.h"
+
+#define COUNTER(name, unit, description)                                                           \
+    {                                                                                              \
+        "runprobe.agent." name, unit, description, .kind = METRIC_COUNTER, .integral = true        \
+    }
+#define GAUGE(name, unit, description)                                                             \
+    {                                                                                              \
+        "runprobe.agent." name, unit, description, .kind = METRIC_GAUGE, .integral = true          \
+    }
+
+static const struct metric signal_up =
+    GAUGE("signal.up", "{signal}", "1 if a signal is measured; else 0, with the reason");
+static const struct metric lost =
+    COUNTER("lost", "{occurrence}", "What could not be recorded, by cause");
+static const struct metric events_limited =
+    COUNTER("events.limited", "{event}", "Events left out by the rate limit; totals include them");
+static const struct metric table_used =
+    GAUGE("table.used", "{entry}", "Entries in a bounded table");
+static const struct metric api_up =
+    GAUGE("kubernetes.up", "{connection}", "1 while this node's pods are being watched");
+static const struct metric api_errors =
+    COUNTER("kubernetes.errors", "{request}", "Failed requests to the API server");
+
+struct writer {
+    struct arena *arena;
+    struct metric_set *set;
+};
+
+/* `labels` is keys and values in turn, up to a NULL key. A NULL value is left out. */
+static void put(const struct writer *out, const struct metric *metric, uint64_t value,
+                const char *const *labels)
+{
+    struct metric_point *point = metric_set_add(out->arena, out->set, metric, (double)value);
+
+    for (; point && labels && labels[0]; labels += 2)
+        attrs_set_string(out->arena, &point->attrs, labels[0], labels[1]);
+}
+
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void put_loss(const struct writer *out, const char *source, const char *cause,
+                     uint64_t count)
+{
+    put(out, &lost, count, LABELS("runprobe.source", source, "runprobe.cause", cause));
+}
+
+static void put_table(const struct writer *out, const char *table, uint64_t used)
+{
+    put(out, &table_used, used, LABELS("runprobe.table", table));
+}
+
+static void put_signal(const struct writer *out, const struct probes *probes, enum signal_id signal)
+{
+    const char *name = signal_name(signal), *why_off = probes_why_off(probes)[signal];
+    struct probe_stats stats;
+
+    put(out, &signal_up, !why_off, LABELS("runprobe.signal", name, "runprobe.reason", why_off));
+    if (why_off)
+        return;
+    probes_stats(probes, signal, &stats);
+    for (int i = 0; i < PROBE_LOSS_KINDS; i++)
+        put_loss(out, name, probe_loss_names[i], stats.losses[i]);
+    put(out, &events_limited, stats.events_skipped, LABELS("runprobe.signal", name));
+    put_table(out, name, stats.tallies);
+}
+
+static void put_attribution(const struct writer *out, const struct attribution *attribution)
+{
+    struct cgroup_tree_stats tree;
+    struct ledger_stats ledger;
+
+    cgroup_tree_stats(attribution->tree, &tree);
+    ledger_stats(attribution->ledger, &ledger);
+    put_table(out, "cgroups", tree.nodes);
+    put_table(out, "windows", ledger.pods);
+    put_loss(out, "cgroups", "ring_full", cgroup_notices_lost(attribution->notices));
+    put_loss(out, "cgroups", "tracking_full", tree.refused);
+    put_loss(out, "windows", "tracking_full", ledger.refused);
+    put_loss(out, "windows", "unmatched", ledger.pods_never_named);
+}
+
+static void put_kubernetes(const struct writer *out, const struct recorder *recorder)
+{
+    struct pod_watch_stats watch;
+    struct pod_table_stats table;
+
+    pod_watch_stats(recorder->watch, &watch);
+    pod_table_stats(recorder->pods, &table);
+    put(out, &api_up, watch.synced && watch.connected, NULL);
+    put(out, &api_errors, watch.errors, NULL);
+    put_table(out, "pods", table.pods);
+    put_loss(out, "pods", "tracking_full", table.dropped);
+    put_loss(out, "pods", "malformed", watch.skipped);
+}
+
+void health_add_metrics(struct recorder *recorder, struct arena *arena, struct metric_set *set)
+{
+    const struct writer out = {arena, set};
+    size_t first = set->count;
+
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        put_signal(&out, recorder->probes, i);
+    put_attribution(&out, &recorder->attribution);
+    if (recorder->watch)
+        put_kubernetes(&out, recorder);
+    otlp_sender_add_health(recorder->outputs.sender, arena, set);
+    store_add_health(recorder->outputs.store, arena, set);
+    for (size_t i = first; i < set->count; i++)
+        for (size_t point = 0; point < set->metrics[i].point_count; point++)
+            set->metrics[i].points[point].start_ns = recorder->started.wall_ns;
+}

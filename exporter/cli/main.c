@@ -1,0 +1,83 @@
+#include <string.h>
+
+#include "exporter/base/log.h"
+#include "exporter/cli/commands.h"
+
+static const struct command {
+    const char *name, *operands, *summary;
+    int (*run)(const struct settings *settings);
+} commands[] = {
+    [COMMAND_AGENT] = {"agent", "", "Watch this node's pods; export metrics and each run's spans",
+                       command_agent},
+    [COMMAND_EXEC] = {"exec", " -- COMMAND...", "Run a command, then report what it waited for",
+                      command_exec},
+    [COMMAND_CHECK] = {"check", "", "Say which signals work on this host", command_check},
+    [COMMAND_RUNS] = {"runs", "", "List the recorded runs, newest first", command_runs},
+    [COMMAND_REPORT] = {"report", " RUN", "Show what a run waited for", command_report},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("runprobe tells you why a run was slow, from the kernel's evidence.\n\n"
+          "Usage: runprobe COMMAND [FLAGS]\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nTry:  sudo runprobe exec -- python3 train.py\n"
+          "`runprobe COMMAND --help` lists a command's flags; --version prints the version.\n",
+          out);
+}
+
+static int run_command(enum command_id id, int argc, char **argv)
+{
+    const struct command *command = &commands[id];
+    struct settings settings;
+    struct error error;
+    int result = settings_load(id, argc, argv, &settings, &error), status = EXIT_DONE;
+
+    if (result < 0) {
+        log_error("%s", error.text);
+        status = result == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+    } else if (result > 0) {
+        printf("%s.\n\nUsage: runprobe %s [FLAGS]%s\n\n", command->summary, command->name,
+               command->operands);
+        settings_print_flags(id, stdout);
+    } else {
+        if (settings.verbose)
+            log_set_level(LOG_LEVEL_DEBUG);
+        status = command->run(&settings);
+    }
+    settings_done(&settings);
+    return status;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return run_command(i, argc - 1, argv + 1);
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("runprobe " RUNPROBE_VERSION);
+    } else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_usage(stdout);
+    } else {
+        log_error("unknown command '%s'; `runprobe --help` lists the commands", argv[1]);
+        return EXIT_USAGE;
+    }
+    return EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        log_error("cannot write the output: %s", strerror(errno));
+        return status ?: EXIT_FAILED;
+    }
+    return status;
+}

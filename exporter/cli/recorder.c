@@ -1,0 +1,293 @@
+#include "exporter/cli/recorder.h"
+
+#include <sys/param.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/base/random.h"
+#include "exporter/cli/health.h"
+
+#define TICK_NS NS_PER_S
+#define READ_INTERVAL_NS (5 * NS_PER_S)
+#define EVENT_INTERVAL_NS (2 * NS_PER_S)
+/* Long enough for a pod's last threads to leave the CPU, and for endings to share a reading. */
+#define ENDING_DELAY_NS (100 * NS_PER_MS)
+#define REMOVED_CGROUP_NS (120 * NS_PER_S)
+#define IDLE_SERIES_NS (900 * NS_PER_S)
+#define LABEL_PATIENCE_NS (120 * NS_PER_S)
+
+enum { PODS_A_CGROUP = 4 }; /* pods are remembered for a while after their cgroups are gone */
+
+static struct instant read_clocks(void)
+{
+    return (struct instant){clock_monotonic_ns(), clock_wall_ns()};
+}
+
+static struct timeval timeval_of(uint64_t ns)
+{
+    return (struct timeval){ns / NS_PER_S, ns % NS_PER_S / NS_PER_US};
+}
+
+static void read_probes(struct recorder *recorder, enum ledger_step step)
+{
+    struct attribution *attribution = &recorder->attribution;
+    uint64_t lost[SIGNAL_COUNT];
+    struct probe_stats stats;
+
+    attribution_update(attribution);
+    attribution->removals = 0;
+    probes_read(recorder->probes, step == LEDGER_FINISH);
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        probes_stats(recorder->probes, i, &stats);
+        lost[i] = stats.lost;
+    }
+    struct instant now = recorder->last_read = read_clocks();
+    ledger_step(attribution->ledger, step, lost, now);
+    if (step != LEDGER_SETTLE)
+        probes_next_window(recorder->probes);
+
+    if (now.monotonic_ns > REMOVED_CGROUP_NS)
+        cgroup_tree_expire(attribution->tree, now.monotonic_ns - REMOVED_CGROUP_NS);
+    if (now.wall_ns > IDLE_SERIES_NS)
+        series_table_expire(recorder->series, now.wall_ns - IDLE_SERIES_NS);
+    if (recorder->pods)
+        pod_table_expire(recorder->pods, now.wall_ns);
+}
+
+static void fill_metrics(struct recorder *recorder, struct arena *arena, struct metric_set *ret_set)
+{
+    *ret_set = (struct metric_set){recorder->outputs.resource, .time_ns = clock_wall_ns()};
+    series_table_export(recorder->series, arena, ret_set);
+    health_add_metrics(recorder, arena, ret_set);
+}
+
+void recorder_snapshot(struct recorder *recorder, struct arena *arena, struct metric_set *ret_set)
+{
+    read_probes(recorder, LEDGER_SETTLE);
+    fill_metrics(recorder, arena, ret_set);
+}
+
+static void send_metrics(struct recorder *recorder)
+{
+    AUTO_ARENA arena = {0};
+    struct metric_set metrics;
+
+    fill_metrics(recorder, &arena, &metrics);
+    if (!arena.failed)
+        otlp_sender_add_metrics(recorder->outputs.sender, &metrics);
+}
+
+/* Windows end on multiples of their length by the wall clock, so that all nodes' line up. */
+static void schedule_window(struct recorder *recorder)
+{
+    uint64_t window_ns = recorder->settings->window_ns;
+    uint64_t left_ns = window_ns - clock_wall_ns() % window_ns;
+    struct timeval delay = timeval_of(left_ns < window_ns / 20 ? left_ns + window_ns : left_ns);
+
+    event_base_update_cache_time(recorder->loop);
+    event_add(recorder->window_timer, &delay);
+}
+
+LOOP_CALLBACK(on_window)
+{
+    read_probes(context, LEDGER_NEXT_WINDOW);
+    schedule_window(context);
+}
+
+LOOP_CALLBACK(on_metrics)
+{
+    read_probes(context, LEDGER_SETTLE);
+    send_metrics(context);
+}
+
+LOOP_CALLBACK(on_ending)
+{
+    struct recorder *recorder = context;
+
+    if (ledger_has_window_due(recorder->attribution.ledger, read_clocks()))
+        read_probes(recorder, LEDGER_SETTLE);
+}
+
+LOOP_CALLBACK(on_tick)
+{
+    struct recorder *recorder = context;
+    struct attribution *attribution = &recorder->attribution;
+    struct instant now = read_clocks();
+
+    /* A pod that lived between two readings is in the ledger only after the next. */
+    if (probes_tick(recorder->probes) || TAKE_OR(attribution->a_pod_emptied, false) ||
+        attribution->removals > recorder->settings->max_cgroups / 16 ||
+        now.monotonic_ns - recorder->last_read.monotonic_ns >= READ_INTERVAL_NS ||
+        ledger_has_window_due(attribution->ledger, now))
+        read_probes(recorder, LEDGER_SETTLE);
+}
+
+static void look_for_endings_soon(struct recorder *recorder)
+{
+    struct timeval delay = timeval_of(ENDING_DELAY_NS);
+
+    if (!evtimer_pending(recorder->ending_timer, NULL))
+        event_add(recorder->ending_timer, &delay);
+}
+
+LOOP_CALLBACK(on_cgroups)
+{
+    struct recorder *recorder = context;
+
+    attribution_update(&recorder->attribution);
+    if (recorder->attribution.removals > recorder->settings->max_cgroups / 4)
+        read_probes(recorder, LEDGER_SETTLE);
+    if (recorder->attribution.a_pod_emptied)
+        look_for_endings_soon(recorder);
+}
+
+LOOP_CALLBACK(on_pods)
+{
+    struct recorder *recorder = context;
+
+    pod_watch_drain(recorder->watch, recorder->pods, clock_wall_ns());
+    look_for_endings_soon(recorder);
+}
+
+LOOP_CALLBACK(on_events)
+{
+    probes_read_events(((struct recorder *)context)->probes);
+}
+
+static struct event *add_watcher(struct recorder *recorder, int fd, short what,
+                                 event_callback_fn callback, void *context)
+{
+    struct event *watcher = event_new(recorder->loop, fd, what, callback, context);
+
+    if (watcher)
+        recorder->watchers[recorder->watcher_count++] = watcher;
+    return watcher;
+}
+
+int recorder_watch(struct recorder *recorder, int fd, event_callback_fn callback, void *context)
+{
+    struct event *watcher = add_watcher(recorder, fd, EV_READ | EV_PERSIST, callback, context);
+
+    return watcher && event_add(watcher, NULL) == 0 ? 0 : -ENOMEM;
+}
+
+static int repeat(struct recorder *recorder, uint64_t interval_ns, event_callback_fn callback)
+{
+    struct event *timer = add_watcher(recorder, -1, EV_PERSIST, callback, recorder);
+    struct timeval interval = timeval_of(interval_ns);
+
+    return timer && event_add(timer, &interval) == 0 ? 0 : -ENOMEM;
+}
+
+static int add_watchers(struct recorder *recorder)
+{
+    int result = repeat(recorder, TICK_NS, on_tick)
+                     ?: recorder_watch(recorder, cgroup_notices_fd(recorder->attribution.notices),
+                                       on_cgroups, recorder);
+
+    if (result == 0 && otlp_sender_wants_metrics(recorder->outputs.sender))
+        result = repeat(recorder, recorder->outputs.config.metric_interval_ns, on_metrics);
+    if (result == 0 && recorder->watch)
+        result = recorder_watch(recorder, pod_watch_fd(recorder->watch), on_pods, recorder);
+    for (int i = 0; result == 0 && i < SIGNAL_COUNT; i++)
+        if (probes_ring_fd(recorder->probes, i) >= 0)
+            result =
+                recorder_watch(recorder, probes_ring_fd(recorder->probes, i), on_events, recorder);
+    recorder->window_timer = add_watcher(recorder, -1, 0, on_window, recorder);
+    recorder->ending_timer = add_watcher(recorder, -1, 0, on_ending, recorder);
+    return recorder->window_timer && recorder->ending_timer ? result : -ENOMEM;
+}
+
+void probe_options_from_settings(const struct settings *settings, const char *root,
+                                 struct probe_options *ret_options)
+{
+    *ret_options = (struct probe_options){
+        .root = root,
+        .slow_ns = {[SIGNAL_DNS] = settings->slow_dns_ns,
+                    [SIGNAL_OFFCPU] = settings->slow_offcpu_ns,
+                    [SIGNAL_BLOCK] = settings->slow_block_ns},
+        .stuck_ns = settings->stuck_ns,
+        .event_interval_ns = MIN(settings->window_ns, EVENT_INTERVAL_NS),
+        .max_cgroups = settings->max_cgroups,
+        .max_threads = settings->max_threads,
+        .user_stacks = settings->user_stacks,
+    };
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        ret_options->enabled[i] = settings->signal_enabled[i];
+}
+
+static int make_tables(struct recorder *recorder)
+{
+    const struct settings *settings = recorder->settings;
+
+    recorder->loop = event_base_new();
+    if (!recorder->loop || series_table_new(settings->max_series, &recorder->series) < 0 ||
+        (recorder->watch && pod_table_new(settings->max_cgroups, &recorder->pods) < 0))
+        return -ENOMEM;
+    recorder->attribution =
+        (struct attribution){&recorder->mounts, recorder->pods, recorder->only_pod,
+                             .name_foreign_neighbors = settings->name_foreign_neighbors};
+    return 0;
+}
+
+static int make_ledger(struct recorder *recorder)
+{
+    struct ledger_options options = {
+        .sources = attribution_sources(&recorder->attribution),
+        .series = recorder->series,
+        .emit = outputs_emit_window,
+        .emit_context = &recorder->outputs,
+        .max_pods = PODS_A_CGROUP * recorder->settings->max_cgroups,
+        .label_patience_ns = recorder->watch ? LABEL_PATIENCE_NS : 0,
+        .seed = random_id(),
+    };
+
+    recorder->started = recorder->last_read = read_clocks();
+    return ledger_new(&options, recorder->started, &recorder->attribution.ledger);
+}
+
+int recorder_start(struct recorder *recorder, struct error *error)
+{
+    if (make_tables(recorder) < 0)
+        return error_no_memory(error);
+    probe_options_from_settings(recorder->settings, recorder->mounts.root,
+                                &recorder->probe_options);
+    recorder->probe_options.sink = attribution_sink(&recorder->attribution);
+    int result = attribution_start(&recorder->attribution, recorder->settings->max_cgroups, error)
+                     ?: probes_start(&recorder->probe_options, &recorder->probes, error);
+    if (result < 0)
+        return result;
+    if (make_ledger(recorder) < 0 || add_watchers(recorder) < 0)
+        return error_no_memory(error);
+
+    recorder->outputs.why_off = probes_why_off(recorder->probes);
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (recorder->outputs.why_off[i] && recorder->settings->signal_enabled[i])
+            log_warn("%s is off: %s", signal_name(i), recorder->outputs.why_off[i]);
+    schedule_window(recorder);
+    return 0;
+}
+
+void recorder_finish(struct recorder *recorder)
+{
+    if (recorder->watch)
+        pod_watch_drain(recorder->watch, recorder->pods, clock_wall_ns());
+    read_probes(recorder, LEDGER_FINISH);
+    if (otlp_sender_wants_metrics(recorder->outputs.sender))
+        send_metrics(recorder);
+    outputs_flush(&recorder->outputs);
+}
+
+void recorder_done(struct recorder *recorder)
+{
+    while (recorder->watcher_count)
+        event_free(recorder->watchers[--recorder->watcher_count]);
+    probes_free(recorder->probes);
+    ledger_free(recorder->attribution.ledger);
+    attribution_done(&recorder->attribution);
+    pod_watch_free(recorder->watch);
+    pod_table_free(recorder->pods);
+    series_table_free(recorder->series);
+    outputs_done(&recorder->outputs);
+    if (recorder->loop)
+        event_base_free(recorder->loop);
+}

@@ -1,0 +1,67 @@
+/* Totals by name: threads, neighbours, peers, disks. Past a cap the least rows fold into one. */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+
+#include "exporter/model/totals.h"
+
+enum breakdown_kind {
+    BREAKDOWN_THREADS,    /* CPU time, then each enum reason */
+    BREAKDOWN_CONTAINERS, /* the same; the note is the role */
+    BREAKDOWN_NEIGHBORS,
+    BREAKDOWN_FILESYSTEMS,
+    BREAKDOWN_PEERS,
+    BREAKDOWN_DISKS, /* enum disk_column; the note is the type */
+    BREAKDOWN_KINDS,
+};
+
+enum disk_column {
+    DISK_TIME,
+    DISK_QUEUE,
+    DISK_READS,
+    DISK_WRITES,
+    DISK_FLUSHES,
+    DISK_READ_BYTES,
+    DISK_WRITE_BYTES
+};
+
+enum { ROW_COLUMNS = 1 + REASON_COUNT, BREAKDOWN_MAX_ROWS = 64 };
+
+#define BREAKDOWN_REST "(other)"
+
+struct row {
+    char name[128];
+    char note[16];
+    uint64_t values[ROW_COLUMNS];
+};
+
+struct breakdown {
+    struct row *rows;
+    size_t count;
+};
+
+struct breakdown_info {
+    enum signal_id signal;
+    const char *name; /* its attribute is runprobe.NAME, and its key in a report NAME */
+    const char *note_key;
+    const char *columns[ROW_COLUMNS];
+    int ranked_columns; /* rows rank by the sum of this many first columns */
+};
+
+extern const struct breakdown_info breakdown_infos[BREAKDOWN_KINDS];
+
+/* `breakdowns` is an array of BREAKDOWN_KINDS. `name` is cleaned; `note` may be NULL. */
+void breakdown_add(struct breakdown *breakdowns, enum breakdown_kind kind, const char *name,
+                   const char *note, const uint64_t values[ROW_COLUMNS]);
+/* Sorts worst first, and folds what is past `max_rows`. */
+void breakdown_rank(struct breakdown *breakdowns, enum breakdown_kind kind, size_t max_rows);
+void breakdowns_merge(struct breakdown *into, const struct breakdown *from);
+void breakdowns_done(struct breakdown *breakdowns);
+
+/* An array of objects. Zeros are left out. */
+json_t *breakdown_to_json(const struct breakdown *breakdowns, enum breakdown_kind kind);
+void breakdown_add_json(struct breakdown *breakdowns, enum breakdown_kind kind, const json_t *rows);
+
+/* A number of nanoseconds as seconds if `key` says so, or else a count. */
+json_t *json_of_total(const char *key, uint64_t value);

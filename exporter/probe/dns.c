@@ -1,0 +1,98 @@
+#include "bpf/dns.h"
+
+#include "exporter/probe/address.h"
+#include "exporter/probe/dns_text.h"
+#include "exporter/probe/tallies.h"
+
+#include "bpf/dns.skel.h"
+
+static const char *const outcome_names[DNS_OUTCOMES] = {
+    "ok", "nxdomain", "servfail", "refused", "timeout", "other",
+};
+
+static int open_dns(struct probe *probe, const struct btf *btf)
+{
+    (void)btf;
+    return LOADER_OPEN(&probe->loader, dns) ? 0 : -ENOMEM;
+}
+
+static void on_tally(struct probe *probe, const struct tally_key *key, const struct tally *growth,
+                     struct measures *measures)
+{
+    const __u64 *values = growth->values;
+    uint64_t *totals = measures->totals;
+    uint64_t count = tally_add_histogram(
+        growth,
+        (struct histogram){HISTOGRAM_DNS, outcome_names[key->kind], .sum_ns = values[DNS_NS]},
+        measures);
+
+    (void)probe;
+    totals[TOTAL_DNS_QUERIES] += count;
+    totals[TOTAL_DNS_TIME] += values[DNS_NS];
+    totals[TOTAL_DNS_WAIT] += values[DNS_WAIT_NS];
+    totals[TOTAL_DNS_SEARCHES] += values[DNS_SEARCHES];
+    totals[TOTAL_DNS_SEARCH_MISSES] += values[DNS_SEARCH_MISSES];
+    totals[TOTAL_DNS_SEARCH_WAIT] += values[DNS_SEARCH_WAIT_NS];
+    if (key->kind == DNS_TIMEOUT) {
+        totals[TOTAL_DNS_TIMEOUTS] += count;
+        totals[TOTAL_DNS_TIMEOUT_WAIT] += values[DNS_WAIT_NS];
+    } else if (key->kind == DNS_NXDOMAIN) {
+        totals[TOTAL_DNS_NXDOMAIN] += count;
+    } else if (key->kind == DNS_SERVFAIL || key->kind == DNS_REFUSED) {
+        totals[TOTAL_DNS_FAILURES] += count;
+    }
+}
+
+static void on_event(struct probe *probe, const void *record, struct event *event,
+                     struct measures *measures)
+{
+    static const char *const names[DNS_OUTCOMES] = {
+        [DNS_OK] = "runprobe.dns.slow",         [DNS_NXDOMAIN] = "runprobe.dns.nxdomain",
+        [DNS_SERVFAIL] = "runprobe.dns.failed", [DNS_REFUSED] = "runprobe.dns.failed",
+        [DNS_TIMEOUT] = "runprobe.dns.timeout", [DNS_OTHER] = "runprobe.dns.failed",
+    };
+    const struct dns_event *lookup = record;
+    const struct dns_message *query = &lookup->query;
+    char name[DNS_NAME_TEXT_SIZE], type[DNS_TYPE_TEXT_SIZE], server[INET6_ADDRSTRLEN];
+
+    (void)probe;
+    event->name = names[lookup->outcome];
+    dns_name_text(&query->head, name);
+    event_set_string(event, "dns.question.name", name);
+    event_set_string(event, "runprobe.dns.type", dns_type_text(&query->head, type));
+    event_set_string(event, "runprobe.dns.outcome", outcome_names[lookup->outcome]);
+    event_set_string(event, "network.peer.address", address_text(query->server.address, server));
+    event_set_string(event, "network.transport", query->over_tcp ? "tcp" : "udp");
+    measures_add_event(measures, event);
+}
+
+static void sweep(struct probe *probe, bool last)
+{
+    const struct dns_bpf *skeleton = probe->loader.skeleton;
+
+    loader_run(skeleton->progs.rp_dns_sweep, last);
+}
+
+static bool tick(struct probe *probe)
+{
+    sweep(probe, false);
+    return false;
+}
+
+const struct probe_type dns_probe = {
+    .needs =
+        (const struct kernel_need[]){
+            {"bpf_cgroup_link", NULL, "use a kernel built with CONFIG_CGROUP_BPF=y"},
+            {"sock_cgroup_data", "cgroup", FIX_NEWER_KERNEL},
+            {0},
+        },
+    .needs_net_admin = true,
+    .ring_size = 128 * 1024,
+    .tallies_a_cgroup = 1,
+    .event_size = sizeof(struct dns_event),
+    .open = open_dns,
+    .on_tally = on_tally,
+    .on_event = on_event,
+    .tick = tick,
+    .read = sweep,
+};

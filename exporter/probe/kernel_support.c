@@ -1,0 +1,90 @@
+#include "exporter/probe/kernel_support.h"
+
+#include <bpf/btf.h>
+#include <linux/capability.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+int kernel_btf_load(struct btf **ret_btf, struct error *error)
+{
+    if (access(KERNEL_BTF, R_OK) < 0)
+        return error_set(error, -ENOTSUP,
+                         "the kernel has no BTF (" KERNEL_BTF ": %s); use a kernel built with "
+                         "CONFIG_DEBUG_INFO_BTF=y, as distributions' are",
+                         strerror(errno));
+    if (!ret_btf)
+        return 0;
+    struct btf *btf = btf__parse_raw(KERNEL_BTF);
+    if (!btf)
+        return error_set(error, -ENOTSUP,
+                         "cannot read the kernel's BTF (%s); build runprobe with a newer libbpf",
+                         strerror(errno));
+    *ret_btf = btf;
+    return 0;
+}
+
+static bool has_member(const struct btf *btf, const struct btf_type *type, const char *name)
+{
+    for (int i = 0; btf_is_enum(type) && i < btf_vlen(type); i++)
+        if (strcmp(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name) == 0)
+            return true;
+    for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
+        const struct btf_member *member = &btf_members(type)[i];
+        if (member->name_off ? strcmp(btf__name_by_offset(btf, member->name_off), name) == 0
+                             : has_member(btf, btf__type_by_id(btf, member->type), name))
+            return true;
+    }
+    return false;
+}
+
+int kernel_has(const struct btf *btf, const char *type, const char *member)
+{
+    static const int kinds[] = {BTF_KIND_STRUCT, BTF_KIND_ENUM, BTF_KIND_TYPEDEF};
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        int id = btf__find_by_name_kind(btf, type, kinds[i]);
+        if (id > 0)
+            return !member || has_member(btf, btf__type_by_id(btf, id), member);
+    }
+    return false;
+}
+
+int kernel_check_needs(const struct btf *btf, const struct kernel_need *needs, struct error *error)
+{
+    for (const struct kernel_need *need = needs; need->type; need++)
+        if (!kernel_has(btf, need->type, need->member))
+            return error_set(error, -ENOTSUP, "this kernel lacks %s%s%s; %s", need->type,
+                             need->member ? "." : "", need->member ?: "", need->fix);
+    return 0;
+}
+
+int kernel_tracepoint_arguments(const struct btf *btf, const char *name)
+{
+    char type_name[96];
+
+    snprintf(type_name, sizeof(type_name), "btf_trace_%s", name);
+    int id = btf__find_by_name_kind(btf, type_name, BTF_KIND_TYPEDEF);
+    if (id < 0)
+        return -1;
+    const struct btf_type *pointer = btf__type_by_id(btf, btf__type_by_id(btf, id)->type);
+    return btf_vlen(btf__type_by_id(btf, pointer->type)) - 1; /* the first is the probe's data */
+}
+
+int require_capability(int capability, struct error *error)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    syscall(SYS_capget, &header, sets);
+    uint64_t held = (uint64_t)sets[1].effective << 32 | sets[0].effective;
+    if (held >> capability & 1 || held >> CAP_SYS_ADMIN & 1)
+        return 0;
+    return error_set(error, -EPERM,
+                     "missing CAP_%s; run with sudo, or grant BPF, PERFMON and NET_ADMIN",
+                     capability == CAP_BPF       ? "BPF"
+                     : capability == CAP_PERFMON ? "PERFMON"
+                                                 : "NET_ADMIN");
+}

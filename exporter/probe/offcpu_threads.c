@@ -1,0 +1,199 @@
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/base/text.h"
+#include "exporter/probe/offcpu_reader.h"
+
+#include "bpf/offcpu.skel.h"
+
+/* A younger wait is left to its end, when the kernel can tell its parts apart exactly. */
+#define OPEN_WAIT_NS (120 * NS_PER_MS)
+
+/* What has been handed on for one thread. */
+struct thread_record {
+    struct thread_totals finished;
+    uint64_t charged_ns[ROW_COLUMNS]; /* CPU time and each reason, open stretches included */
+    uint64_t window, window_ns[STALL_COUNT];
+    uint64_t classified_since_ns; /* the open wait that the next two describe */
+    uint8_t open_reason;
+    bool stuck_sent;
+};
+
+int offcpu_threads_open(struct offcpu_reader *reader)
+{
+    reader->records = calloc(reader->slots.capacity, sizeof(*reader->records));
+    return reader->records ? 0 : -ENOMEM;
+}
+
+static uint64_t scheduler_clock_ns(const struct offcpu_bpf *skeleton)
+{
+    struct timespec unused;
+
+    /* Asking for this thread's CPU time brings its run queue's clock up to date. */
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &unused);
+    loader_run(skeleton->progs.rp_read_clock, 0);
+    return skeleton->bss->inspection.clock_ns;
+}
+
+static const struct wait_evidence *inspect(struct probe *probe, const struct thread_slot *slot)
+{
+    struct offcpu_reader *reader = probe->state;
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+    struct wait_evidence *evidence = &skeleton->bss->inspection.evidence;
+
+    evidence->task = slot->task;
+    evidence->state = slot->state;
+    kernel_stack_of_waiter(&reader->kernel_stacks, slot->task, evidence->frames);
+    loader_run(skeleton->progs.rp_classify, 0);
+    if (slot->state < THREAD_SLEEPING) {
+        evidence->reason = slot->state == THREAD_QUEUED ? WAIT_RUNQUEUE : WAIT_THROTTLED;
+        evidence->fs = FS_NONE;
+    }
+    return evidence;
+}
+
+/* False if the wait ended while it was being looked at. */
+static bool classify_open_wait(struct probe *probe, uint32_t index, const struct thread_slot *slot)
+{
+    struct offcpu_reader *reader = probe->state;
+    struct thread_record *record = &reader->records[index];
+    struct thread_slot after;
+
+    if (record->classified_since_ns == slot->since_ns)
+        return true;
+    if (slot->state == THREAD_SLEEPING && slot->sleeps_by_choice) {
+        record->open_reason = WAIT_SLEEP;
+    } else {
+        record->open_reason = inspect(probe, slot)->reason;
+        if (!thread_slots_copy(&reader->slots, index, &after) || after.since_ns != slot->since_ns)
+            return false;
+    }
+    record->classified_since_ns = slot->since_ns;
+    record->stuck_sent = false;
+    return true;
+}
+
+static void report_stuck(struct probe *probe, const struct thread_slot *slot, uint64_t open_ns,
+                         struct measures *measures)
+{
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+    const struct wait_evidence *evidence = inspect(probe, slot);
+    struct wait_event wait = {
+        .header.cgroup = slot->cgroup,
+        .pid = evidence->pid,
+        .tid = slot->tid,
+        .reason = evidence->reason,
+        .fs = evidence->fs,
+    };
+    struct event event = {
+        .end_ns = clock_monotonic_ns(), .duration_ns = open_ns, .severity = open_ns};
+
+    memcpy(wait.comm, slot->comm, sizeof(wait.comm));
+    memcpy(wait.frames, evidence->frames, sizeof(wait.frames));
+    bpf_map_lookup_elem(bpf_map__fd(skeleton->maps.user_stacks), &slot->task, &wait.user);
+    if (wait.reason != WAIT_SLEEP)
+        offcpu_add_event(probe, &wait, true, &event, measures);
+}
+
+static void add_finished(const struct thread_totals *now, struct thread_totals *before,
+                         struct measures *measures)
+{
+    static const enum total holder_totals[HOLDERS_IN_SLOT] = {
+        [HOLDER_NONE] = TOTAL_RUNQUEUE_WAKEUP,
+        [HOLDER_OWN_CGROUP] = TOTAL_RUNQUEUE_OWN,
+        [HOLDER_KERNEL] = TOTAL_RUNQUEUE_SYSTEM,
+        [HOLDER_UNNAMED] = TOTAL_RUNQUEUE_WORKLOADS,
+    };
+
+    for (int i = 0; i < HOLDERS_IN_SLOT; i++)
+        measures->totals[holder_totals[i]] += now->holder_ns[i] - before->holder_ns[i];
+    for (int wait = 0; wait < WAIT_REASONS; wait++) {
+        struct histogram histogram = {HISTOGRAM_OFFCPU, reason_names[reason_of_wait[wait]],
+                                      .sum_ns = now->wait_ns[wait] - before->wait_ns[wait]};
+        uint64_t any = histogram.sum_ns;
+
+        for (int i = 0; wait < COMMON_REASONS && i < BRIEF_BUCKETS; i++)
+            any |= histogram.buckets[i] = (__u32)(now->brief[wait][i] - before->brief[wait][i]);
+        if (any)
+            measures_add_histogram(measures, &histogram);
+    }
+    *before = *now;
+}
+
+/*
+ * Hands on what `times` has gained. If an open wait turns out shorter than it was charged (part of
+ * it was queueing), the excess is taken off the thread's next waits for that reason.
+ */
+static void charge(struct thread_record *record, const uint64_t times[ROW_COLUMNS],
+                   const struct thread_slot *slot, struct measures *measures)
+{
+    uint64_t gained[ROW_COLUMNS];
+    char name[COMM_SIZE + 1];
+
+    for (int i = 0; i < ROW_COLUMNS; i++) {
+        gained[i] = times[i] > record->charged_ns[i] ? times[i] - record->charged_ns[i] : 0;
+        record->charged_ns[i] += gained[i];
+        measures->totals[TOTAL_CPU_TIME + i] += gained[i];
+    }
+    for (int i = 0; i < STALL_COUNT; i++) {
+        record->window_ns[i] += gained[1 + i];
+        measures->worst_thread_ns[i] = MAX(measures->worst_thread_ns[i], record->window_ns[i]);
+    }
+    text_clean(name, sizeof(name), slot->comm, COMM_SIZE);
+    measures_add_row(measures, BREAKDOWN_THREADS, name, NULL, gained);
+}
+
+static void read_thread(struct probe *probe, uint32_t index, const struct thread_slot *slot,
+                        uint64_t now_ns)
+{
+    struct offcpu_reader *reader = probe->state;
+    struct thread_record *record = &reader->records[index];
+    struct measures *measures = probe_measures(probe, slot->cgroup);
+    uint64_t open_ns = now_ns > slot->since_ns ? now_ns - slot->since_ns : 0;
+    uint64_t times[ROW_COLUMNS] = {slot->totals.cpu_ns};
+
+    if (record->window != probe->window) {
+        record->window = probe->window;
+        record->stuck_sent = false;
+        memset(record->window_ns, 0, sizeof(record->window_ns));
+    }
+    for (int wait = 0; wait < WAIT_REASONS; wait++)
+        times[1 + reason_of_wait[wait]] = slot->totals.wait_ns[wait];
+    if (slot->state == THREAD_RUNNING) {
+        times[0] += open_ns;
+    } else if (slot->state != THREAD_GONE && open_ns >= OPEN_WAIT_NS &&
+               classify_open_wait(probe, index, slot)) {
+        times[1 + reason_of_wait[record->open_reason]] += open_ns;
+        if (record->open_reason != WAIT_SLEEP && open_ns >= probe->options->stuck_ns &&
+            !record->stuck_sent && !measures->totals_only) {
+            record->stuck_sent = true;
+            report_stuck(probe, slot, open_ns, measures);
+        }
+    }
+    if (memcmp(&slot->totals, &record->finished, sizeof(slot->totals)) != 0)
+        add_finished(&slot->totals, &record->finished, measures);
+    charge(record, times, slot, measures);
+}
+
+void offcpu_threads_read(struct probe *probe, bool last)
+{
+    struct offcpu_reader *reader = probe->state;
+    uint64_t now_ns = scheduler_clock_ns(probe->loader.skeleton);
+    struct thread_slot slot;
+
+    (void)last;
+    thread_slots_extend(&reader->slots);
+    for (uint32_t index = 1; index < reader->slots.end; index++) {
+        if (!thread_slots_copy(&reader->slots, index, &slot))
+            continue;
+        read_thread(probe, index, &slot, now_ns);
+        if (slot.state == THREAD_GONE) {
+            reader->records[index] = (struct thread_record){0};
+            thread_slots_release(&reader->slots, index);
+            reader->slots_released++;
+        }
+    }
+}

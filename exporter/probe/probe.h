@@ -1,0 +1,50 @@
+/* What a signal's reader is made of. A new signal is a BPF file, a reader and a row in probes.c. */
+#pragma once
+
+#include "exporter/probe/kernel_support.h"
+#include "exporter/probe/loader.h"
+#include "exporter/probe/sink.h"
+
+struct probe {
+    const struct probe_type *type;
+    const struct probe_options *options;
+    struct loader loader;
+    struct tally_reading *readings;
+    size_t tally_count;
+    uint64_t events_skipped;
+    uint64_t window; /* counts up at each boundary */
+    void *state;     /* the reader's own */
+};
+
+/* Those after `on_event` may be NULL. */
+struct probe_type {
+    const struct kernel_need *needs;
+    bool needs_net_admin;
+    uint32_t ring_size;
+    float tallies_a_cgroup, sightings_a_cgroup;
+    size_t event_size;
+    /* Opens the object and sets what must be set before it is loaded. */
+    int (*open)(struct probe *probe, const struct btf *btf);
+    /* `growth` is what the tally gained since it was last read. */
+    void (*on_tally)(struct probe *probe, const struct tally_key *key, const struct tally *growth,
+                     struct measures *measures);
+    /* `event` has its times; the reader names it, fills it and adds it to `measures`. */
+    void (*on_event)(struct probe *probe, const void *record, struct event *event,
+                     struct measures *measures);
+    void (*on_sighting)(struct probe *probe, const struct sighting_key *key,
+                        const struct sighting *sighting, struct measures *measures);
+    /* Between loading and attaching. */
+    int (*prepare)(struct probe *probe);
+    /* Once a second. True to ask for a reading soon. */
+    bool (*tick)(struct probe *probe);
+    /* Before the tallies are read. `last` is for the final reading. */
+    void (*read)(struct probe *probe, bool last);
+    void (*close)(struct probe *probe);
+};
+
+extern const struct probe_type dns_probe, tcp_probe, offcpu_probe, block_probe, process_probe;
+
+static inline struct measures *probe_measures(const struct probe *probe, uint64_t cgroup)
+{
+    return probe->options->sink.measures_of(probe->options->sink.context, cgroup);
+}

@@ -1,0 +1,212 @@
+#include "exporter/probe/probes.h"
+
+#include <bpf/btf.h>
+#include <linux/capability.h>
+#include <malloc.h>
+#include <string.h>
+
+#include "exporter/probe/tallies.h"
+
+static const struct probe_type *const types[SIGNAL_COUNT] = {
+    [SIGNAL_DNS] = &dns_probe,         [SIGNAL_TCP] = &tcp_probe,
+    [SIGNAL_OFFCPU] = &offcpu_probe,   [SIGNAL_BLOCK] = &block_probe,
+    [SIGNAL_PROCESS] = &process_probe,
+};
+
+_Static_assert(PROBE_LOSS_KINDS == LOSS_COUNT + 1, "each of the probes' losses, and missed runs");
+
+const char *const probe_loss_names[PROBE_LOSS_KINDS] = {
+    [LOSS_TALLIES_FULL] = "totals_full",  [LOSS_RING_FULL] = "ring_full",
+    [LOSS_SIGHTINGS_FULL] = "names_full", [LOSS_TRACKING_FULL] = "tracking_full",
+    [LOSS_UNMATCHED] = "unmatched",       [LOSS_MALFORMED] = "malformed",
+    [LOSS_COUNT] = "missed_runs",
+};
+
+/* This helper came with 5.15, as did the last of the map operations that every reader uses. */
+static const struct kernel_need common_needs[] = {
+    {"bpf_func_id", "BPF_FUNC_task_pt_regs", FIX_NEWER_KERNEL},
+    {0},
+};
+
+struct probes {
+    struct probe each[SIGNAL_COUNT];
+    struct error errors[SIGNAL_COUNT];
+    const char *why_off[SIGNAL_COUNT];
+};
+
+#define FOR_EACH_RUNNING(probe, probes)                                                            \
+    for (struct probe *probe = (probes)->each; probe < (probes)->each + SIGNAL_COUNT;              \
+         probe++)                   /* NOLINT */                                                   \
+        if (probe->loader.skeleton) /* NOLINT(bugprone-macro-parentheses) */
+
+DEFINE_AUTO(struct btf *, btf__free)
+
+static int on_record(void *context, void *record, size_t size)
+{
+    struct probe *probe = context;
+    const struct event_header *header = record;
+
+    if (size < probe->type->event_size)
+        return 0;
+    struct event event = {.end_ns = header->end_ns,
+                          .duration_ns = header->duration_ns,
+                          .severity = header->duration_ns};
+    struct measures *measures = probe_measures(probe, header->cgroup);
+    if (!measures->totals_only)
+        probe->type->on_event(probe, record, &event, measures);
+    return 0;
+}
+
+static int open_probe(struct probe *probe, enum signal_id signal, const struct btf *btf,
+                      struct error *error)
+{
+    const struct probe_type *type = probe->type;
+    const struct probe_options *options = probe->options;
+    int result;
+
+    if (!options->enabled[signal])
+        return error_set(error, -ECANCELED, "switched off in the settings");
+    if ((result = kernel_check_needs(btf, type->needs, error)) < 0 ||
+        (result = kernel_check_needs(btf, common_needs, error)) < 0 ||
+        (type->needs_net_admin && (result = require_capability(CAP_NET_ADMIN, error)) < 0))
+        return result;
+    if (type->open(probe, btf) < 0)
+        return error_no_memory(error);
+    probe->loader.config->slow_ns = options->slow_ns[signal];
+    probe->loader.config->event_interval_ns = options->event_interval_ns;
+    loader_size_map(&probe->loader, "events", type->ring_size);
+    loader_size_map(&probe->loader, "tallies", type->tallies_a_cgroup * options->max_cgroups);
+    loader_size_map(&probe->loader, "sightings", type->sightings_a_cgroup * options->max_cgroups);
+    return 0;
+}
+
+static int start_probe(struct probe *probe, struct error *error)
+{
+    int result = loader_load(&probe->loader, probe->options->root, on_record, probe, error);
+
+    if (result < 0)
+        return result;
+    if (probe->type->prepare && (result = probe->type->prepare(probe)) < 0)
+        return error_set(error, result, "cannot prepare the probe's maps: %s", strerror(-result));
+    return loader_attach_all(&probe->loader, error);
+}
+
+static void close_probe(struct probe *probe)
+{
+    if (probe->state)
+        probe->type->close(probe);
+    probe->state = NULL;
+    tallies_forget(probe);
+    loader_done(&probe->loader);
+}
+
+static void turn_off(struct probes *probes, enum signal_id signal)
+{
+    close_probe(&probes->each[signal]);
+    probes->why_off[signal] = probes->errors[signal].text;
+}
+
+/* Apart from the loading, in which libbpf reads a copy of the BTF for itself. */
+static int open_all(struct probes *probes, const struct probe_options *options, struct error *error)
+{
+    AUTO(btf__free) struct btf *btf = NULL;
+    int result = kernel_btf_load(&btf, error);
+
+    for (int i = 0; result == 0 && i < SIGNAL_COUNT; i++) {
+        probes->each[i] = (struct probe){.type = types[i], .options = options};
+        if (open_probe(&probes->each[i], i, btf, &probes->errors[i]) < 0)
+            turn_off(probes, i);
+    }
+    return result;
+}
+
+int probes_check_host(struct error *error)
+{
+    loader_route_libbpf_log();
+    return require_capability(CAP_BPF, error) ?: require_capability(CAP_PERFMON, error)
+                                              ?: kernel_btf_load(NULL, error);
+}
+
+int probes_start(const struct probe_options *options, struct probes **ret_probes,
+                 struct error *error)
+{
+    AUTO(probes_free) struct probes *probes = calloc(1, sizeof(*probes));
+
+    if (!probes)
+        return error_no_memory(error);
+    int result = probes_check_host(error) ?: open_all(probes, options, error);
+    if (result < 0)
+        return result;
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (!probes->why_off[i] && start_probe(&probes->each[i], &probes->errors[i]) < 0)
+            turn_off(probes, i);
+    malloc_trim(0);
+    *ret_probes = TAKE(probes);
+    return 0;
+}
+
+void probes_free(struct probes *probes)
+{
+    for (int i = 0; probes && i < SIGNAL_COUNT; i++)
+        close_probe(&probes->each[i]);
+    free(probes);
+}
+
+const char *const *probes_why_off(const struct probes *probes)
+{
+    return probes->why_off;
+}
+
+int probes_ring_fd(const struct probes *probes, enum signal_id signal)
+{
+    return probes->why_off[signal] ? -1 : ring_buffer__epoll_fd(probes->each[signal].loader.ring);
+}
+
+void probes_read_events(struct probes *probes)
+{
+    FOR_EACH_RUNNING (probe, probes)
+        ring_buffer__consume(probe->loader.ring);
+}
+
+bool probes_tick(struct probes *probes)
+{
+    bool urgent = false;
+
+    FOR_EACH_RUNNING (probe, probes)
+        urgent |= probe->type->tick && probe->type->tick(probe);
+    probes_read_events(probes);
+    return urgent;
+}
+
+void probes_read(struct probes *probes, bool last)
+{
+    FOR_EACH_RUNNING (probe, probes) {
+        if (probe->type->read)
+            probe->type->read(probe, last);
+        tallies_read(probe);
+        sightings_read(probe);
+    }
+    probes_read_events(probes);
+}
+
+void probes_next_window(struct probes *probes)
+{
+    FOR_EACH_RUNNING (probe, probes)
+        probe->window++;
+}
+
+void probes_stats(const struct probes *probes, enum signal_id signal, struct probe_stats *ret_stats)
+{
+    const struct probe *probe = &probes->each[signal];
+    struct probe_stats stats = {.events_skipped = probe->events_skipped,
+                                .tallies = probe->tally_count};
+
+    if (!probes->why_off[signal]) {
+        memcpy(stats.losses, probe->loader.losses, LOSS_COUNT * sizeof(*stats.losses));
+        stats.losses[LOSS_COUNT] = loader_missed_runs(&probe->loader);
+        stats.lost = stats.losses[LOSS_TALLIES_FULL] + stats.losses[LOSS_TRACKING_FULL] +
+                     stats.losses[LOSS_UNMATCHED] + stats.losses[LOSS_COUNT];
+        stats.max_tallies = bpf_map__max_entries(loader_map(&probe->loader, "tallies"));
+    }
+    *ret_stats = stats;
+}

@@ -1,0 +1,39 @@
+/* All the signals together. One that cannot load is off, with its reason, and the others go on. */
+#pragma once
+
+#include "exporter/base/error.h"
+#include "exporter/probe/sink.h"
+
+enum { PROBE_LOSS_KINDS = 7 };
+
+extern const char *const probe_loss_names[PROBE_LOSS_KINDS];
+
+struct probe_stats {
+    uint64_t losses[PROBE_LOSS_KINDS];
+    uint64_t lost;           /* the losses that leave totals short */
+    uint64_t events_skipped; /* by the rate limit, which is no loss */
+    size_t tallies, max_tallies;
+};
+
+struct probes;
+
+/* Fails for what stops every signal: no privilege, no BTF. */
+int probes_check_host(struct error *error);
+/* `options` must outlive the probes. */
+int probes_start(const struct probe_options *options, struct probes **ret_probes,
+                 struct error *error);
+void probes_free(struct probes *probes);
+DEFINE_AUTO(struct probes *, probes_free)
+
+/* For each signal, NULL if it is on. */
+const char *const *probes_why_off(const struct probes *probes);
+/* Readable when a ring should be read before the next tick; -1 for a signal that is off. */
+int probes_ring_fd(const struct probes *probes, enum signal_id signal);
+void probes_read_events(struct probes *probes);
+/* Once a second. True if a reading should not wait. */
+bool probes_tick(struct probes *probes);
+/* Hands the sink all that was measured since the last reading. */
+void probes_read(struct probes *probes, bool last);
+void probes_next_window(struct probes *probes);
+void probes_stats(const struct probes *probes, enum signal_id signal,
+                  struct probe_stats *ret_stats);

@@ -1,0 +1,62 @@
+#include "bpf/process.h"
+
+#include <string.h>
+#include <sys/wait.h>
+
+#include "exporter/base/text.h"
+#include "exporter/probe/probe.h"
+
+#include "bpf/process.skel.h"
+
+static const struct {
+    const char *event_name;
+    enum total total;
+} changes[PROCESS_CHANGES] = {
+    [PROCESS_STARTED] = {"runprobe.process.start", TOTAL_PROCESS_STARTS},
+    [PROCESS_FAILED] = {"runprobe.process.exit", TOTAL_PROCESS_FAILURES},
+    [PROCESS_OOM_KILLED] = {"runprobe.process.oom_kill", TOTAL_PROCESS_OOM_KILLS},
+};
+
+static int open_process(struct probe *probe, const struct btf *btf)
+{
+    (void)btf;
+    return LOADER_OPEN(&probe->loader, process) ? 0 : -ENOMEM;
+}
+
+static void on_tally(struct probe *probe, const struct tally_key *key, const struct tally *growth,
+                     struct measures *measures)
+{
+    (void)probe;
+    measures->totals[changes[key->kind].total] += growth->values[0];
+}
+
+static void on_event(struct probe *probe, const void *record, struct event *event,
+                     struct measures *measures)
+{
+    const struct process_event *process = record;
+    int status = (int)process->wait_status;
+    char name[COMM_SIZE + 1];
+
+    (void)probe;
+    event->name = changes[process->change].event_name;
+    text_clean(name, sizeof(name), process->comm, COMM_SIZE);
+    event_set_string(event, "process.executable.name", name);
+    event_set_int(event, "process.pid", process->pid);
+    if (WIFSIGNALED(status)) {
+        event->severity = 1;
+        event_set_int(event, "runprobe.process.signal", WTERMSIG(status));
+    } else if (process->change != PROCESS_STARTED) {
+        event_set_int(event, "process.exit.code", WEXITSTATUS(status));
+    }
+    measures_add_event(measures, event);
+}
+
+const struct probe_type process_probe = {
+    .needs = (const struct kernel_need[]){{0}},
+    .ring_size = 64 * 1024,
+    .tallies_a_cgroup = 1,
+    .event_size = sizeof(struct process_event),
+    .open = open_process,
+    .on_tally = on_tally,
+    .on_event = on_event,
+};

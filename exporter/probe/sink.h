@@ -1,0 +1,31 @@
+/* Where probes put what they read, and what they ask about a cgroup. */
+#pragma once
+
+#include "exporter/model/measures.h"
+
+enum neighbor_kind { NEIGHBOR_OWN_RUN, NEIGHBOR_WORKLOAD, NEIGHBOR_SYSTEM };
+
+struct neighbor {
+    enum neighbor_kind kind;
+    char name[128];
+};
+
+struct probe_sink {
+    /* Never NULL. */
+    struct measures *(*measures_of)(void *context, uint64_t cgroup);
+    bool (*is_removed)(void *context, uint64_t cgroup);
+    /* What the cgroup `holder`, in which `comm` ran, is to `cgroup`. */
+    void (*describe_holder)(void *context, uint64_t cgroup, uint64_t holder, const char *comm,
+                            struct neighbor *ret_neighbor);
+    void *context;
+};
+
+struct probe_options {
+    const char *root; /* a directory in the cgroup v2 tree */
+    bool enabled[SIGNAL_COUNT];
+    uint64_t slow_ns[SIGNAL_COUNT]; /* from here on an occurrence is an event */
+    uint64_t stuck_ns, event_interval_ns;
+    uint32_t max_cgroups, max_threads;
+    bool user_stacks;
+    struct probe_sink sink;
+};

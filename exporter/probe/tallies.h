@@ -1,0 +1,14 @@
+/* Reads the two maps that every probe has. */
+#pragma once
+
+#include "exporter/probe/probe.h"
+
+/* Gives on_tally() what each tally gained, and frees those of cgroups that are gone. */
+void tallies_read(struct probe *probe);
+void tallies_forget(struct probe *probe);
+/* Gives on_sighting() each sighting, and empties the map. */
+void sightings_read(struct probe *probe);
+
+/* Adds a tally's buckets to a histogram, and returns how many samples they hold. */
+uint64_t tally_add_histogram(const struct tally *tally, struct histogram histogram,
+                             struct measures *measures);

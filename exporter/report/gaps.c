@@ -1,0 +1,66 @@
+#include "exporter/report/gaps.h"
+
+#include <inttypes.h>
+
+#include "exporter/base/clock.h"
+
+#define ADD_GAP(gap, name, ...)                                                                    \
+    (snprintf((gap)->what, sizeof((gap)->what), "%s", name),                                       \
+     snprintf((gap)->why, sizeof((gap)->why), __VA_ARGS__), (gap) + 1)
+
+static bool any_measured(const struct sums *sums, enum signal_id signal)
+{
+    for (int total = 0; total < TOTAL_COUNT; total++)
+        if (total_infos[total].signal == signal && sums->measured[total])
+            return true;
+    return false;
+}
+
+static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id signal,
+                                   struct gap *gap)
+{
+    const char *why = summary->why_off[signal];
+    bool measured = any_measured(&summary->sums, signal);
+
+    if (why || !measured)
+        gap = ADD_GAP(gap, signal_name(signal), "%s%s", measured ? "for part of the run: " : "",
+                      why ?: "the spans do not have it");
+    if (summary->lost[signal])
+        gap = ADD_GAP(gap, signal_name(signal),
+                      "the node's agent missed %" PRIu64
+                      " occurrences meanwhile, so totals may be low",
+                      summary->lost[signal]);
+    return gap;
+}
+
+static uint64_t unobserved_ns(const struct summary *summary)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < summary->replica_count; i++) {
+        const struct replica *replica = &summary->replicas[i];
+        uint64_t length = replica->end_ns - replica->start_ns;
+        sum += length > replica->observed_ns ? length - replica->observed_ns : 0;
+    }
+    return sum;
+}
+
+size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS])
+{
+    uint64_t missing_ns = unobserved_ns(summary);
+    struct gap *gap = gaps;
+
+    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+        gap = add_signal_gaps(summary, signal, gap);
+    if (missing_ns >= NS_PER_MS)
+        gap = ADD_GAP(gap, "time",
+                      "%.3f s between spans: the agent was not running, or spans are missing",
+                      seconds_of(missing_ns));
+    if (summary->unreadable_spans)
+        gap = ADD_GAP(gap, "spans",
+                      "%" PRIu64 " could not be read: damaged, or from a newer runprobe",
+                      summary->unreadable_spans);
+    if (summary->sums.measured[TOTAL_TCP_RETRANSMITTED])
+        gap = ADD_GAP(gap, "tcp.download_loss", "the far end retransmits what a download loses");
+    return gap - gaps;
+}

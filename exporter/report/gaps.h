@@ -1,0 +1,12 @@
+/* What a report must say was not measured. */
+#pragma once
+
+#include "exporter/report/summary.h"
+
+struct gap {
+    char what[32], why[600];
+};
+
+enum { SUMMARY_MAX_GAPS = 2 * SIGNAL_COUNT + 3 };
+
+size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS]);

@@ -1,0 +1,105 @@
+#include "mapping/cgroup_limits.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "exporter/base/file.h"
+
+/* cgroup v1 writes "no limit" as the largest multiple of a page. */
+#define V1_UNLIMITED (UINT64_C(1) << 62)
+
+static double read_number(int dir_fd, const char *name, double *ret_second)
+{
+    char text[64], *end;
+
+    if (file_read_at(dir_fd, name, text, sizeof(text)) < 0)
+        return 0;
+    double first = strtod(text, &end); /* "max" gives 0 */
+    if (ret_second)
+        *ret_second = strtod(end, NULL);
+    return first > 0 && first < (double)V1_UNLIMITED ? first : 0;
+}
+
+static double tighter(double a, double b)
+{
+    return a > 0 && (b <= 0 || a < b) ? a : b;
+}
+
+static uint64_t count_cpus(int dir_fd, const char *name)
+{
+    char text[4096];
+    uint64_t count = 0;
+
+    if (file_read_at(dir_fd, name, text, sizeof(text)) < 0)
+        return 0;
+    for (char *at = text; *at >= '0' && *at <= '9'; at += *at == ',') {
+        uint64_t first = strtoull(at, &at, 10);
+        count += *at == '-' ? strtoull(at + 1, &at, 10) - first + 1 : 1;
+    }
+    return count;
+}
+
+static void read_v2(int dir_fd, struct resource_limits *limits)
+{
+    double period = 0, quota = read_number(dir_fd, "cpu.max", &period);
+
+    limits->cpu_cores = tighter(limits->cpu_cores, period > 0 ? quota / period : 0);
+    limits->cpus = limits->cpus ?: count_cpus(dir_fd, "cpuset.cpus.effective");
+    limits->memory_bytes =
+        tighter((double)limits->memory_bytes, read_number(dir_fd, "memory.max", NULL));
+    limits->memory_high_bytes =
+        tighter((double)limits->memory_high_bytes, read_number(dir_fd, "memory.high", NULL));
+}
+
+static void read_v1_cpu(int dir_fd, struct resource_limits *limits)
+{
+    double quota = read_number(dir_fd, "cpu.cfs_quota_us", NULL);
+    double period = quota > 0 ? read_number(dir_fd, "cpu.cfs_period_us", NULL) : 0;
+
+    limits->cpu_cores = tighter(limits->cpu_cores, period > 0 ? quota / period : 0);
+}
+
+static void read_v1_cpuset(int dir_fd, struct resource_limits *limits)
+{
+    limits->cpus = limits->cpus ?: count_cpus(dir_fd, "cpuset.effective_cpus");
+}
+
+static void read_v1_memory(int dir_fd, struct resource_limits *limits)
+{
+    limits->memory_bytes =
+        tighter((double)limits->memory_bytes, read_number(dir_fd, "memory.limit_in_bytes", NULL));
+}
+
+/* Visits those of `relative` and its ancestors that exist under the first `mount_length` bytes. */
+static void read_upward(const char *mount, size_t mount_length, const char *relative,
+                        void (*read_one)(int, struct resource_limits *),
+                        struct resource_limits *limits)
+{
+    char path[2 * PATH_MAX];
+
+    snprintf(path, sizeof(path), "%.*s%s/", (int)mount_length, mount, relative);
+    for (char *slash; (slash = strrchr(path + mount_length, '/'));) {
+        *slash = '\0';
+        AUTO(close) int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (dir_fd >= 0)
+            read_one(dir_fd, limits);
+    }
+}
+
+void cgroup_limits_read(const struct cgroup_mounts *mounts, const char *path, bool v1_of_self,
+                        struct resource_limits *limits)
+{
+    static void (*const v1_readers[V1_CONTROLLERS])(int, struct resource_limits *) = {
+        read_v1_cpu, read_v1_cpuset, read_v1_memory};
+    struct resource_limits found = {.known = true};
+    const char *relative = path + mounts->mount_length;
+    char own[PATH_MAX];
+
+    read_upward(path, mounts->mount_length, relative, read_v2, &found);
+    for (int i = 0; i < V1_CONTROLLERS; i++)
+        if (mounts->v1[i][0] && (!v1_of_self || cgroup_of_self(v1_controller_names[i], own) == 0))
+            read_upward(mounts->v1[i], strlen(mounts->v1[i]), v1_of_self ? own : relative,
+                        v1_readers[i], &found);
+    if (access(path, F_OK) == 0)
+        *limits = found;
+}
