@@ -92,10 +92,7 @@ static __noinline void read_datagram(struct __sk_buff *skb, const struct packet 
     barrier_var(last);
     if (last < DNS_HEAD_SIZE && !bpf_skb_load_bytes(skb, payload_at, message.head.bytes, last + 1))
         message.head.size = last + 1;
-    if (egress)
-        dns_on_query(&message);
-    else
-        dns_on_reply(&message);
+    read_message(&message, egress);
 }
 
 /* All that most packets cost: a few loads from the linear part. Unusual headers get a full look. */
@@ -180,10 +177,11 @@ static long sweep_query(void *map, const struct query_key *key, const struct dns
     __u64 watched_until = run_ended ? *emptied_ns : sweep->now;
     bool timed_out = elapsed(query->time_ns, watched_until) >= DNS_TIMEOUT_NS;
 
-    if (!timed_out && !run_ended && !sweep->last)
+    if (!query->cgroup || (!timed_out && !run_ended && !sweep->last))
         return 0;
-    settle(key, query, &swept_query, timed_out ? DNS_TIMEOUT : DNS_OTHER,
-           resolver && resolver->closed_ns ? resolver->closed_ns : watched_until);
+    if (settle(key, query, &swept_query, timed_out ? DNS_TIMEOUT : DNS_OTHER,
+               resolver && resolver->closed_ns ? resolver->closed_ns : watched_until))
+        dns_count(&swept_query);
     return 0;
 }
 

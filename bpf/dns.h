@@ -24,18 +24,19 @@ enum dns_value {
     DNS_SEARCH_WAIT_NS,
 };
 
-/* A query in flight, or a reply being read. */
+/* A message being read, a query in flight, or with `end_ns` and `outcome` a settled lookup. */
 struct dns_message {
     __u64 socket;
     __u64 cgroup;
     __u64 time_ns;
+    __u64 end_ns;
     struct endpoint server;
-    __u32 over_tcp;
+    __u16 over_tcp;
+    __u16 outcome;
     struct dns_head head;
 };
 
 struct dns_event {
     struct event_header header;
     struct dns_message query;
-    __u32 outcome;
 };

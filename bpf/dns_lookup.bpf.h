@@ -92,7 +92,8 @@ static __always_inline void follow_search(struct tally *tally, const struct dns_
 /* The part of a lookup that no other on its socket has covered. */
 static __always_inline __u64 leave_resolver(const struct dns_message *query, __u64 end_ns)
 {
-    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &query->socket);
+    __u64 socket = query->socket;
+    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &socket);
 
     if (!resolver)
         return elapsed(query->time_ns, end_ns);
@@ -102,10 +103,12 @@ static __always_inline __u64 leave_resolver(const struct dns_message *query, __u
     return wait_ns;
 }
 
-__noinline int dns_count(const struct dns_message *query, __u32 outcome, __u64 end_ns)
+__noinline int dns_count(const struct dns_message *query)
 {
     if (!query)
         return 0;
+    __u32 outcome = query->outcome;
+    __u64 end_ns = query->end_ns;
     __u64 duration = elapsed(query->time_ns, end_ns), wait_ns = leave_resolver(query, end_ns);
     struct tally *tally = tally_of(query->cgroup, outcome, 0);
 
@@ -124,25 +127,28 @@ __noinline int dns_count(const struct dns_message *query, __u32 outcome, __u64 e
         return 0;
     event->header.end_ns = end_ns;
     bpf_probe_read_kernel(&event->query, sizeof(event->query), query);
-    event->outcome = outcome;
     event_submit(event);
     return 0;
 }
 
+static __always_inline void set_outcome(struct dns_message *lookup, __u32 outcome, __u64 end_ns)
+{
+    __u64 deadline_ns = lookup->time_ns + DNS_TIMEOUT_NS;
+
+    lookup->outcome = end_ns >= deadline_ns ? DNS_TIMEOUT : outcome;
+    lookup->end_ns = MIN(end_ns, deadline_ns);
+}
+
 /*
  * Whoever deletes the query counts it, so a reply and the sweep cannot both do so. Its memory can
- * be reused at once, so it is copied out first, into `scratch`.
+ * be reused at once, so it is copied out first. True if `lookup` is then to be counted.
  */
-static __always_inline void settle(const struct query_key *key, const struct dns_message *query,
-                                   struct dns_message *scratch, __u32 outcome, __u64 end_ns)
+static __always_inline bool settle(const struct query_key *key, const struct dns_message *query,
+                                   struct dns_message *lookup, __u32 outcome, __u64 end_ns)
 {
-    bpf_probe_read_kernel(scratch, sizeof(*scratch), query);
-    if (bpf_map_delete_elem(&queries, key) != 0)
-        return;
-    if (elapsed(scratch->time_ns, end_ns) >= DNS_TIMEOUT_NS)
-        dns_count(scratch, DNS_TIMEOUT, scratch->time_ns + DNS_TIMEOUT_NS);
-    else
-        dns_count(scratch, outcome, end_ns);
+    bpf_probe_read_kernel(lookup, sizeof(*lookup), query);
+    set_outcome(lookup, outcome, end_ns);
+    return bpf_map_delete_elem(&queries, key) == 0;
 }
 
 static __always_inline bool read_question(const struct dns_message *message, struct query_key *key)
@@ -163,17 +169,33 @@ static __always_inline bool same_server(const struct endpoint *a, const struct e
              (a->address[2] ^ b->address[2]) | (a->address[3] ^ b->address[3]));
 }
 
-/* The resolver asks again: the earlier query timed out by its clock, and this one takes over. */
-static __always_inline void supersede(struct dns_message *earlier, const struct dns_message *query)
-{
-    __u64 end_ns = MIN(query->time_ns, earlier->time_ns + DNS_TIMEOUT_NS);
+#define SWAP(a, b)                                                                                 \
+    do {                                                                                           \
+        __auto_type held = (a);                                                                    \
+        (a) = (b);                                                                                 \
+        (b) = held;                                                                                \
+    } while (0)
 
-    dns_count(earlier, DNS_TIMEOUT, end_ns);
-    earlier->time_ns = query->time_ns;
-    earlier->server = query->server;
+/* The resolver asks again, so the earlier query timed out by its clock. The two change places. */
+static __always_inline void supersede(struct dns_message *earlier, struct dns_message *query)
+{
+    SWAP(earlier->time_ns, query->time_ns);
+    for (int i = 0; i < 4; i++)
+        SWAP(earlier->server.address[i], query->server.address[i]);
+    set_outcome(query, DNS_TIMEOUT, earlier->time_ns);
 }
 
-__noinline int dns_on_query(const struct dns_message *query)
+/* In two steps: 6.1 takes no map value from a global function's argument. */
+static __always_inline bool keep_query(const struct query_key *key, const struct dns_message *query)
+{
+    static const struct dns_message not_yet_sent = {.time_ns = ~0ULL};
+    struct dns_message *kept = find_or_add(&queries, key, &not_yet_sent, LOSS_TRACKING_FULL);
+
+    return kept && !bpf_probe_read_kernel(kept, sizeof(*kept), query);
+}
+
+/* True if `query` has become a settled lookup. */
+__noinline int dns_on_query(struct dns_message *query)
 {
     struct query_key key = {};
 
@@ -195,14 +217,13 @@ __noinline int dns_on_query(const struct dns_message *query)
             !same_server(&earlier->server, &query->server))
             return 0;
         supersede(earlier, query);
-    } else if (bpf_map_update_elem(&queries, &key, query, BPF_ANY)) {
-        count_loss(LOSS_TRACKING_FULL);
+    } else if (!keep_query(&key, query)) {
         return 0;
     }
     __sync_fetch_and_add(&resolver->in_flight, 1);
     resolver->recent[1] = resolver->recent[0];
     resolver->recent[0] = key.question;
-    return 0;
+    return earlier != NULL;
 }
 
 static __always_inline __u32 outcome_of(__u8 rcode)
@@ -236,7 +257,7 @@ static __always_inline struct dns_message *find_by_id(struct query_key *key)
     return NULL;
 }
 
-/* Overwrites `reply`. */
+/* True if `reply` has become a settled lookup. */
 __noinline int dns_on_reply(struct dns_message *reply)
 {
     struct query_key key = {};
@@ -253,7 +274,12 @@ __noinline int dns_on_reply(struct dns_message *reply)
         query = find_by_id(&key);
     else
         count_loss(LOSS_MALFORMED);
-    if (query)
-        settle(&key, query, reply, outcome_of(DNS_RCODE(&reply->head)), reply->time_ns);
-    return 0;
+    return query && settle(&key, query, reply, outcome_of(DNS_RCODE(&reply->head)), reply->time_ns);
+}
+
+/* The count is a step of its own, as the calls beneath one program share 512 bytes of stack. */
+static __always_inline void read_message(struct dns_message *message, bool egress)
+{
+    if (egress ? dns_on_query(message) : dns_on_reply(message))
+        dns_count(message);
 }

@@ -68,10 +68,7 @@ __noinline int dns_stream_step(struct __sk_buff *skb, struct stream *stream, __u
 
     stream->message.socket = bpf_get_socket_cookie(skb);
     stream->message.time_ns = bpf_ktime_get_ns();
-    if (egress)
-        dns_on_query(&stream->message);
-    else
-        dns_on_reply(&stream->message);
+    read_message(&stream->message, egress);
     return 1;
 }
 

@@ -12,7 +12,7 @@
 
 /* User space sizes these three, and keeps `free_slots` filled. Slot 0 is never used. */
 BPF_TABLE(slots, BPF_MAP_TYPE_ARRAY, __u32, struct thread_slot, 1, BPF_F_MMAPABLE);
-BPF_TABLE(slot_of_task, BPF_MAP_TYPE_HASH, struct task_struct *, __u32, 1, 0);
+BPF_TABLE(slot_of_task, BPF_MAP_TYPE_HASH, __u64, __u32, 1, 0);
 struct {
     __uint(type, BPF_MAP_TYPE_STACK);
     __uint(max_entries, 1);
@@ -64,7 +64,8 @@ static __always_inline void start_slot(struct thread_slot *slot, struct task_str
 
 static __noinline __u32 find_or_take_slot(struct task_struct *task, __u64 cgroup, bool leaving)
 {
-    __u32 *known = bpf_map_lookup_elem(&slot_of_task, &task), index = known ? *known : 0;
+    __u64 key = (__u64)task;
+    __u32 *known = bpf_map_lookup_elem(&slot_of_task, &key), index = known ? *known : 0;
     struct thread_slot *slot = bpf_map_lookup_elem(&slots, &index);
 
     if (index && slot) {
@@ -79,7 +80,7 @@ static __noinline __u32 find_or_take_slot(struct task_struct *task, __u64 cgroup
         return 0;
     }
     start_slot(slot, task, cgroup, leaving);
-    if (bpf_map_update_elem(&slot_of_task, &task, &index, BPF_ANY)) {
+    if (bpf_map_update_elem(&slot_of_task, &key, &index, BPF_ANY)) {
         retire_slot(slot);
         count_loss(LOSS_TRACKING_FULL);
         return 0;

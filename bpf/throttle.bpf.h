@@ -15,8 +15,7 @@ struct throttle_interval {
     __u64 total;
 };
 
-BPF_TABLE(last_throttles, BPF_MAP_TYPE_LRU_HASH, struct cfs_rq *, struct throttle_interval, 2048,
-          0);
+BPF_TABLE(last_throttles, BPF_MAP_TYPE_LRU_HASH, __u64, struct throttle_interval, 2048, 0);
 
 static __always_inline bool throttles_each_task(void)
 {
@@ -65,14 +64,15 @@ static __noinline __u64 overlap_with_last_throttle(struct cfs_rq *queue, __u64 q
     __u64 now = queue->rq->clock_pelt - queue->rq->lost_idle_time;
     struct throttle_interval last = {.start = queue->throttled_clock_pelt,
                                      .total = queue->throttled_clock_pelt_time};
-    struct throttle_interval *seen = bpf_map_lookup_elem(&last_throttles, &queue);
+    __u64 key = (__u64)queue;
+    struct throttle_interval *seen = bpf_map_lookup_elem(&last_throttles, &key);
 
     if (seen && seen->total == last.total) {
         last.end = seen->end;
     } else {
         __u64 length = seen ? elapsed(seen->total, last.total) : MIN(last.total, USUAL_PERIOD_NS);
         last.end = MIN(last.start + length, now);
-        bpf_map_update_elem(&last_throttles, &queue, &last, BPF_ANY);
+        bpf_map_update_elem(&last_throttles, &key, &last, BPF_ANY);
     }
     return elapsed(MAX(last.start, now - queued_ns), last.end);
 }

@@ -51,16 +51,15 @@ static void on_event(struct probe *probe, const void *record, struct event *even
         [DNS_SERVFAIL] = "runprobe.dns.failed", [DNS_REFUSED] = "runprobe.dns.failed",
         [DNS_TIMEOUT] = "runprobe.dns.timeout", [DNS_OTHER] = "runprobe.dns.failed",
     };
-    const struct dns_event *lookup = record;
-    const struct dns_message *query = &lookup->query;
+    const struct dns_message *query = &((const struct dns_event *)record)->query;
     char name[DNS_NAME_TEXT_SIZE], type[DNS_TYPE_TEXT_SIZE], server[INET6_ADDRSTRLEN];
 
     (void)probe;
-    event->name = names[lookup->outcome];
+    event->name = names[query->outcome];
     dns_name_text(&query->head, name);
     event_set_string(event, "dns.question.name", name);
     event_set_string(event, "runprobe.dns.type", dns_type_text(&query->head, type));
-    event_set_string(event, "runprobe.dns.outcome", outcome_names[lookup->outcome]);
+    event_set_string(event, "runprobe.dns.outcome", outcome_names[query->outcome]);
     event_set_string(event, "network.peer.address", address_text(query->server.address, server));
     event_set_string(event, "network.transport", query->over_tcp ? "tcp" : "udp");
     measures_add_event(measures, event);
