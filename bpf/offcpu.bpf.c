@@ -7,7 +7,7 @@
  * when the probe was attached has no time until it wakes.
  */
 #include "bpf/offcpu.h"
-#include "bpf/tally.bpf.h"
+#include "bpf/holder.bpf.h"
 #include "bpf/thread_slot.bpf.h"
 #include "bpf/throttle.bpf.h"
 #include "bpf/wait_reason.bpf.h"
@@ -99,34 +99,12 @@ static __noinline void end_unusual_block(struct thread_slot *slot, struct task_s
     bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP); /* to be named while the process lives */
 }
 
-static __always_inline enum holder charge_holder(struct thread_slot *slot,
-                                                 struct task_struct *holder, __u64 ns)
-{
-    struct sighting_key key = {slot->cgroup, {holder->cgroups->dfl_cgrp->kn->id, 0}};
-    enum holder kind = HOLDER_UNNAMED;
-
-    if (holder->pid == 0) {
-        kind = HOLDER_NONE;
-    } else if (holder->flags & PF_KTHREAD) {
-        kind = HOLDER_KERNEL;
-    } else if (key.other[0] == key.cgroup) {
-        kind = HOLDER_OWN_CGROUP;
-    } else {
-        struct sighting *sighting = sighting_add(&key, ns);
-        if (sighting) {
-            copy_comm(sighting->label, holder->group_leader->comm);
-            return HOLDER_SIGHTED;
-        }
-    }
-    slot->totals.holder_ns[kind] += ns;
-    return kind;
-}
-
 static __noinline void end_long_queue(struct thread_slot *slot, struct task_struct *task,
-                                      struct task_struct *holder, __u64 queued_ns)
+                                      struct task_struct *last, __u64 queued_ns, __u64 now)
 {
     __u64 throttled_ns = throttled_part(slot, task, queued_ns), ns = queued_ns - throttled_ns;
     struct wait_event *event;
+    struct turn holder;
 
     if (throttled_ns) {
         struct tally *tally = count_wait(slot, WAIT_THROTTLED, FS_NONE, throttled_ns);
@@ -134,19 +112,19 @@ static __noinline void end_long_queue(struct thread_slot *slot, struct task_stru
         if (event)
             event_submit(event);
     }
-    enum holder kind = charge_holder(slot, holder, ns);
+    charge_holder(slot, last, ns, now, &holder);
     event = begin_wait_event(count_wait(slot, WAIT_RUNQUEUE, FS_NONE, ns), slot, task,
                              WAIT_RUNQUEUE, ns);
     if (!event)
         return;
-    event->holder = kind;
-    event->holder_cgroup = holder->cgroups->dfl_cgrp->kn->id;
-    copy_comm(event->holder_comm, holder->group_leader->comm);
+    event->holder = holder.kind;
+    event->holder_cgroup = holder.cgroup;
+    copy_comm(event->holder_comm, holder.comm);
     event_submit(event);
 }
 
 static __always_inline void switch_in(struct thread_slot *slot, struct task_struct *task,
-                                      struct task_struct *holder, __u64 now)
+                                      struct task_struct *last, __u64 now)
 {
     __u8 state = slot->state;
     __u64 away_ns = state == THREAD_RUNNING ? 0 : elapsed(slot->since_ns, now);
@@ -168,7 +146,7 @@ static __always_inline void switch_in(struct thread_slot *slot, struct task_stru
         count_wait(slot, WAIT_RUNQUEUE, FS_NONE, queued_ns);
         slot->totals.holder_ns[HOLDER_NONE] += queued_ns;
     } else {
-        end_long_queue(slot, task, holder, queued_ns);
+        end_long_queue(slot, task, last, queued_ns, now);
     }
     slot->state = THREAD_RUNNING;
     slot->since_ns = now;
@@ -225,12 +203,14 @@ SEC("tp_btf/sched_switch")
 int rp_switch(__u64 *ctx)
 {
     struct task_struct *prev = (struct task_struct *)ctx[1], *next = (struct task_struct *)ctx[2];
+    __u64 now = prev->se.cfs_rq->rq->clock;
     struct thread_slot *slot = slot_of(prev, true);
 
+    note_turn(prev, now);
     if (slot) {
         __u32 state = state_at_switch(ctx, prev);
         step_sequence(slot);
-        switch_out(ctx, slot, prev, state, prev->se.cfs_rq->rq->clock);
+        switch_out(ctx, slot, prev, state, now);
         step_sequence(slot);
         if (state & TASK_DEAD)
             retire_slot(slot);
@@ -238,7 +218,7 @@ int rp_switch(__u64 *ctx)
     slot = slot_of(next, false);
     if (slot) {
         step_sequence(slot);
-        switch_in(slot, next, prev, next->se.cfs_rq->rq->clock);
+        switch_in(slot, next, prev, now);
         step_sequence(slot);
     }
     return 0;

@@ -115,14 +115,24 @@ static void unwind(struct kernel_stacks *stacks, size_t words, struct unwinding 
     }
 }
 #else
+/* Through a pointer, or through the thunk that stands in for one on some CPUs. */
+static bool follows_indirect_call(struct kernel_stacks *stacks, const struct kernel_symbol *symbol)
+{
+    if (!symbol->called)
+        return true;
+    struct kernel_symbol callee = symbol_at(stacks, symbol->called);
+    return !callee.function || strstr(callee.name, "_thunk");
+}
+
 /*
  * The stack also holds return addresses of calls long over. So take the nearest one that follows a
- * call to `function`, and only without one (an indirect or a tail call) the nearest of all.
+ * call to `function`, or else the nearest that follows an indirect call. The caller of a tail call
+ * is passed over: better a frame missing than one invented.
  */
 static size_t find_caller(struct kernel_stacks *stacks, size_t from, size_t words, __u64 function)
 {
     const __u64 *stack = stacks->skeleton->bss->inspection.stack, kernel_text = 0xffffffff80000000;
-    size_t nearest = words;
+    size_t indirect = words;
 
     for (size_t at = from; at < words; at++) {
         if (stack[at] < kernel_text)
@@ -130,10 +140,10 @@ static size_t find_caller(struct kernel_stacks *stacks, size_t from, size_t word
         struct kernel_symbol symbol = symbol_at(stacks, stack[at]);
         if (symbol.follows_call && (!function || symbol.called == function))
             return at;
-        if (symbol.follows_call && nearest == words)
-            nearest = at;
+        if (symbol.follows_call && indirect == words && follows_indirect_call(stacks, &symbol))
+            indirect = at;
     }
-    return nearest;
+    return indirect;
 }
 
 static void unwind(struct kernel_stacks *stacks, size_t words, struct unwinding *unwinding)

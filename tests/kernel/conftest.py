@@ -16,7 +16,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", params=["pod"] if GUEST else ["pod", "root"])
 def shared_node(request, tmp_path_factory):
-    """One agent for many tests: with a pod's namespaces and capabilities, and then as plain root."""
+    """One agent for many tests: with a pod's namespaces and capabilities, then as plain root."""
     directory = tmp_path_factory.mktemp("node")
     env = {"RUNPROBE_EVENTS_STUCK": "3s"}
     with run_node(directory, as_pod=request.param == "pod", env=env) as node:
