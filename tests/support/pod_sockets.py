@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from socket import AF_INET, SOCK_STREAM
 
 from support.paths import WORKLOADS
 
@@ -26,14 +27,14 @@ class PodSockets:
         self._channel.close()
         self._maker.wait(DEADLINE_S)
 
-    def socket(self, family=socket.AF_INET, kind=socket.SOCK_STREAM):
+    def socket(self, family=AF_INET, kind=SOCK_STREAM):
         self._channel.send(bytes([family, kind]))
         _, (fd,), _, _ = socket.recv_fds(self._channel, 1, 1)
         self._channel.recv(1)
         return self._open.enter_context(socket.socket(fileno=fd))
 
-    def connect(self, address, port, kind=socket.SOCK_STREAM):
-        made = self.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+    def connect(self, address, port, kind=SOCK_STREAM):
+        made = self.socket(socket.AF_INET6 if ":" in address else AF_INET, kind)
         made.settimeout(DEADLINE_S)
         made.connect((address, port))
         return made
