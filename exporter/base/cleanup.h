@@ -10,7 +10,7 @@
 
 /* `AUTO(store_free) struct store *store = NULL;` needs a DEFINE_AUTO(struct store *, store_free).
  */
-#define AUTO(release) __attribute__((cleanup(release##_at_exit)))
+#define AUTO(release) __attribute__((cleanup(release##_at_exit), unused))
 #define DEFINE_AUTO(type, release)                                                                 \
     static inline void release##_at_exit(type *owned) /* NOLINT(bugprone-macro-parentheses) */     \
     {                                                                                              \
