@@ -4,10 +4,20 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
+#include "exporter/probe/probes.h"
 #include "mapping/cgroup_limits.h"
 
 /* Beside the containers there are pods, slices and cgroups that were removed a moment ago. */
 enum { NODES_A_CGROUP = 8 };
+
+static struct measures *inbox_of(struct attribution *attribution, const struct cgroup_node *node)
+{
+    const struct cgroup_node *pod = cgroup_tree_find(attribution->tree, node->pod_cgroup);
+    struct owner owner = {node->place.pod_uid, node->place.container_id, node->pod_cgroup,
+                          node->container_cgroup, pod ? pod->created_ns : 0};
+
+    return ledger_inbox(attribution->ledger, &owner);
+}
 
 static void on_notice(void *context, const struct cgroup_notice *notice)
 {
@@ -25,6 +35,9 @@ static void on_notice(void *context, const struct cgroup_notice *notice)
     } else {
         node->emptied_ns = notice->change == CGROUP_EMPTIED ? notice->time_ns : 0;
     }
+    /* A run of which nothing is measured still gets a span, which says why. */
+    if (notice->change == CGROUP_POPULATED && node->id == node->pod_cgroup && attribution->ledger)
+        inbox_of(attribution, node);
     attribution->a_pod_emptied |= node->emptied_ns && node->id == node->pod_cgroup;
 }
 
@@ -37,7 +50,11 @@ int attribution_start(struct attribution *attribution, size_t max_cgroups, struc
         return error_no_memory(error);
     /* Notices first, so that no cgroup is made unseen between the two. */
     int result = cgroup_notices_start(root, on_notice, attribution, &attribution->notices, error);
-    if (result < 0)
+    /*
+     * Old kernels charge maps to RLIMIT_MEMLOCK, which a pod cannot raise. Every signal is off
+     * there, and the agent stays up to say so.
+     */
+    if (result < 0 && !probes_kernel_is_too_old())
         return result;
     result = cgroup_tree_scan(attribution->tree, clock_monotonic_ns());
     return result < 0 ? error_set(error, result, "cannot list %s: %s", root, strerror(-result)) : 0;
@@ -82,12 +99,7 @@ static struct measures *measures_of(void *context, uint64_t cgroup)
     struct attribution *attribution = context;
     const struct cgroup_node *node = find_node(attribution, cgroup);
 
-    if (!node)
-        return ledger_inbox(attribution->ledger, NULL);
-    const struct cgroup_node *pod = cgroup_tree_find(attribution->tree, node->pod_cgroup);
-    struct owner owner = {node->place.pod_uid, node->place.container_id, node->pod_cgroup,
-                          node->container_cgroup, pod ? pod->created_ns : 0};
-    return ledger_inbox(attribution->ledger, &owner);
+    return node ? inbox_of(attribution, node) : ledger_inbox(attribution->ledger, NULL);
 }
 
 static bool is_removed(void *context, uint64_t cgroup)

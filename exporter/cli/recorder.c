@@ -180,10 +180,11 @@ static int repeat(struct recorder *recorder, uint64_t interval_ns, event_callbac
 
 static int add_watchers(struct recorder *recorder)
 {
-    int result = repeat(recorder, TICK_NS, on_tick)
-                     ?: recorder_watch(recorder, cgroup_notices_fd(recorder->attribution.notices),
-                                       on_cgroups, recorder);
+    const struct cgroup_notices *notices = recorder->attribution.notices;
+    int result = repeat(recorder, TICK_NS, on_tick);
 
+    if (result == 0 && notices)
+        result = recorder_watch(recorder, cgroup_notices_fd(notices), on_cgroups, recorder);
     if (result == 0 && otlp_sender_wants_metrics(recorder->outputs.sender))
         result = repeat(recorder, recorder->outputs.config.metric_interval_ns, on_metrics);
     if (result == 0 && recorder->watch)

@@ -53,10 +53,11 @@ int cgroup_notices_fd(const struct cgroup_notices *notices)
 
 void cgroup_notices_read(struct cgroup_notices *notices)
 {
-    ring_buffer__consume(notices->loader.ring);
+    if (notices)
+        ring_buffer__consume(notices->loader.ring);
 }
 
 uint64_t cgroup_notices_lost(const struct cgroup_notices *notices)
 {
-    return notices->loader.losses[LOSS_RING_FULL];
+    return notices ? notices->loader.losses[LOSS_RING_FULL] : 0;
 }

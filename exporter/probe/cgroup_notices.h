@@ -16,5 +16,6 @@ void cgroup_notices_free(struct cgroup_notices *notices);
 DEFINE_AUTO(struct cgroup_notices *, cgroup_notices_free)
 
 int cgroup_notices_fd(const struct cgroup_notices *notices);
+/* These two accept NULL. */
 void cgroup_notices_read(struct cgroup_notices *notices);
 uint64_t cgroup_notices_lost(const struct cgroup_notices *notices);

@@ -127,6 +127,14 @@ int probes_check_host(struct error *error)
                                               ?: kernel_btf_load(NULL, error);
 }
 
+bool probes_kernel_is_too_old(void)
+{
+    AUTO(btf__free) struct btf *btf = NULL;
+    struct error error;
+
+    return kernel_btf_load(&btf, &error) == 0 && kernel_check_needs(btf, common_needs, &error) < 0;
+}
+
 int probes_start(const struct probe_options *options, struct probes **ret_probes,
                  struct error *error)
 {

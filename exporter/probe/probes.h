@@ -19,6 +19,8 @@ struct probes;
 
 /* Fails for what stops every signal: no privilege, no BTF. */
 int probes_check_host(struct error *error);
+/* Whether the kernel lacks what every signal needs. */
+bool probes_kernel_is_too_old(void);
 /* `options` must outlive the probes. */
 int probes_start(const struct probe_options *options, struct probes **ret_probes,
                  struct error *error);
