@@ -141,7 +141,7 @@ static int list_headers(struct exchange *exchange, struct error *error)
     return add_header(exchange, "Expect:") ? 0 : error_no_memory(error);
 }
 
-static bool is_loopback(const char *host)
+bool http_host_is_loopback(const char *host)
 {
     struct in_addr address;
 
@@ -179,7 +179,7 @@ static bool set_connection(CURL *easy, const char *host)
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     return !curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https") &&
            !curl_easy_setopt(easy, CURLOPT_USERAGENT, "runprobe/" RUNPROBE_VERSION) &&
-           !(is_loopback(host) && curl_easy_setopt(easy, CURLOPT_PROXY, ""));
+           !(http_host_is_loopback(host) && curl_easy_setopt(easy, CURLOPT_PROXY, ""));
 }
 
 static bool set_options(struct exchange *exchange)

@@ -8,6 +8,7 @@
 #include <grpc/credentials.h>
 #endif
 
+#include "exporter/base/http.h"
 #include "exporter/otlp/env_value.h"
 #include "exporter/otlp/transport.h"
 
@@ -25,15 +26,6 @@
             .string = (char *)(text)                                                               \
         }                                                                                          \
     }
-
-static bool is_loopback(const char *host)
-{
-    struct in_addr address;
-
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
-}
 
 static bool is_in_network(const char *host, const char *network)
 {
@@ -74,7 +66,7 @@ static bool is_exempt(const char *host)
 
 const char *otlp_grpc_proxy(const struct otlp_target *target)
 {
-    if (is_loopback(target->host) || is_exempt(target->host))
+    if (http_host_is_loopback(target->host) || is_exempt(target->host))
         return NULL;
     const char *by_scheme = target->secure ? env_text("https_proxy") ?: env_text("HTTPS_PROXY")
                                            : env_text("http_proxy");
