@@ -21,6 +21,7 @@ struct run_rule {
     const char *id_keys[MAX_CHOICES];
     bool id_is_uuid;
     const char *name_key, *project_key, *owner_key, *kind_key;
+    const char *no_name;             /* what the platform writes for a run without a name */
     struct tag classes[MAX_CHOICES]; /* from a kind to its class, where that is not training */
 };
 
@@ -38,6 +39,7 @@ static const struct run_rule run_rules[] = {
         .id_keys = {"operation.polyaxon.com/uuid", "app.kubernetes.io/instance"},
         .id_is_uuid = true,
         .name_key = "operation.polyaxon.com/name",
+        .no_name = "null",
         .project_key = "operation.polyaxon.com/project",
         .owner_key = "operation.polyaxon.com/owner",
         .kind_key = "operation.polyaxon.com/kind",
@@ -91,6 +93,13 @@ static bool read_id(const struct run_rule *rule, const json_t *object, struct ru
             TEXT_COPY(run->id, id);
     }
     return run->id[0];
+}
+
+static const char *name_of(const struct run_rule *rule, const json_t *object)
+{
+    const char *name = pod_tag(object, rule->name_key);
+
+    return rule->no_name && strcmp(name, rule->no_name) == 0 ? "" : name;
 }
 
 static const char *class_of(const struct run_rule *rule, const char *kind)
@@ -158,7 +167,7 @@ void platform_identify(const json_t *object, struct pod_identity *pod)
         if (!read_id(rule, object, run))
             continue;
         TEXT_COPY(run->platform, rule->platform);
-        TEXT_COPY(run->name, pod_tag(object, rule->name_key));
+        TEXT_COPY(run->name, name_of(rule, object));
         TEXT_COPY(run->project, pod_tag(object, rule->project_key));
         TEXT_COPY(run->owner, pod_tag(object, rule->owner_key));
         TEXT_COPY(run->kind, pod_tag(object, rule->kind_key));

@@ -69,6 +69,16 @@ static void a_polyaxon_pod_is_a_run(void **state)
     assert_string_equal(pod.workload_class, "tuning");
 }
 
+static void polyaxons_null_is_no_name(void **state)
+{
+    (void)state;
+    read_labels(POLYAXON ",'operation.polyaxon.com/name':'null'");
+    assert_string_equal(pod.run.id, RUN);
+    assert_string_equal(pod.run.name, "");
+    read_labels(POLYAXON ",'operation.polyaxon.com/name':'null-model'");
+    assert_string_equal(pod.run.name, "null-model");
+}
+
 static void lookalikes_are_not_runs(void **state)
 {
     (void)state;
@@ -262,6 +272,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_polyaxon_pod_is_a_run),
+        cmocka_unit_test(polyaxons_null_is_no_name),
         cmocka_unit_test(lookalikes_are_not_runs),
         cmocka_unit_test(operators_give_the_role_and_the_index),
         cmocka_unit_test(replicas_are_pods_and_not_processes),
