@@ -1,0 +1,16 @@
+/* A slice is ten minutes of a run, in a trace of its own. Every node computes the same ids. */
+#pragma once
+
+#include "exporter/base/clock.h"
+#include "exporter/model/span.h"
+
+#define SLICE_NS (600 * NS_PER_S)
+
+/* `time_ns` is since the Unix epoch. A window belongs to the slice in which it starts. */
+static inline int64_t slice_at(uint64_t time_ns)
+{
+    return (int64_t)(time_ns / SLICE_NS);
+}
+
+/* A negative slice, such as STORE_RUN_TRACE, gives the run's own id. */
+void slice_trace_id(const struct trace_id *run, int64_t slice, struct trace_id *ret);
