@@ -11,6 +11,8 @@ int command_exec(const struct settings *settings);
 int command_check(const struct settings *settings);
 int command_runs(const struct settings *settings);
 int command_report(const struct settings *settings);
+int command_serve(const struct settings *settings);
+int command_publish(const struct settings *settings);
 
 /* Logs the error, and returns EXIT_FAILED. */
 static inline int command_fail(const struct error *error)

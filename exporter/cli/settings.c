@@ -7,7 +7,7 @@
 #include "exporter/cli/settings_nearest.h"
 #include "exporter/cli/settings_table.h"
 
-enum { FLAG_SIZE = 64, HELP_COLUMN = 26 };
+enum { FLAG_SIZE = 64, HELP_COLUMN = 27 };
 
 struct given_flag {
     const struct setting *setting;
@@ -28,10 +28,10 @@ static bool takes_flag(enum command_id command, const struct setting *setting)
     return setting->commands & (1U << command);
 }
 
-static const struct setting *find_flag(const char *name)
+static const struct setting *find_flag(enum command_id command, const char *name)
 {
     for (const struct setting *setting = settings_table; setting->variable; setting++)
-        if (setting->flag && strcmp(setting->flag, name) == 0)
+        if (takes_flag(command, setting) && strcmp(setting->flag, name) == 0)
             return setting;
     return NULL;
 }
@@ -58,8 +58,9 @@ static int read_flag(struct command_line *line, const char *argument, struct err
     char flag[FLAG_SIZE];
 
     text_clean(flag, sizeof(flag), argument, length);
-    const struct setting *setting = text_starts_with(flag, "--") ? find_flag(flag + 2) : NULL;
-    if (!setting || !takes_flag(line->command, setting))
+    const struct setting *setting =
+        text_starts_with(flag, "--") ? find_flag(line->command, flag + 2) : NULL;
+    if (!setting)
         return unknown_flag(line, flag, error);
     if (!value && setting->type == SETTING_BOOL)
         value = "true";
@@ -97,13 +98,14 @@ static int read_command_line(struct command_line *line, struct settings *setting
 static int check_operands(const struct command_line *line, const struct settings *settings,
                           struct error *error)
 {
-    int count = settings->operand_count, most = line->command == COMMAND_REPORT;
+    int count = settings->operand_count,
+        most = line->command == COMMAND_REPORT || line->command == COMMAND_PUBLISH;
 
     if (line->command == COMMAND_EXEC && count == 0)
         return error_set(error, -EINVAL, "exec needs a command: runprobe exec -- python train.py");
-    if (line->command == COMMAND_REPORT && count == 0)
-        return error_set(error, -EINVAL,
-                         "report needs a run's id or URL; 'runprobe runs' lists ids");
+    if (count < most)
+        return error_set(error, -EINVAL, "%s needs a run's id or URL; 'runprobe runs' lists ids",
+                         line->name);
     if (line->command != COMMAND_EXEC && count > most)
         return error_set(error, -EINVAL, "unexpected argument '%.64s'; see 'runprobe %s --help'",
                          settings->operands[most], line->name);
@@ -146,11 +148,10 @@ static int apply_variable(const struct setting *setting, struct settings *settin
     return 0;
 }
 
-/* The setting's variable, and then its flags. */
-static int apply_overrides(const struct command_line *line, const struct setting *setting,
-                           struct settings *settings, struct error *error)
+static int apply_flags(const struct command_line *line, const struct setting *setting,
+                       struct settings *settings, struct error *error)
 {
-    int result = apply_variable(setting, settings, error);
+    int result = 0;
 
     for (size_t i = 0; result == 0 && i < line->flag_count; i++)
         if (line->flags[i].setting == setting)
@@ -159,17 +160,78 @@ static int apply_overrides(const struct command_line *line, const struct setting
     return result;
 }
 
+static int apply_file(const struct command_line *line, struct settings *settings,
+                      struct error *error)
+{
+    const struct setting *config = find_flag(line->command, "config");
+    int result =
+        apply_variable(config, settings, error) ?: apply_flags(line, config, settings, error);
+
+    return result == 0 && settings->config ? config_file_apply(settings->config, settings, error)
+                                           : result;
+}
+
+struct sources {
+    const char *store, *jaeger_url, *tempo_url;
+};
+
+static struct sources sources_of(const struct settings *settings)
+{
+    return (struct sources){settings->store, settings->jaeger_url, settings->tempo_url};
+}
+
+/* Where a reader's source was just set, those that were set `before` yield to it. */
+static void drop_earlier_sources(const struct command_line *line, const struct sources *before,
+                                 struct settings *settings)
+{
+    struct sources now = sources_of(settings);
+
+    if (!find_flag(line->command, "jaeger") || memcmp(before, &now, sizeof(now)) == 0)
+        return;
+    settings->store = now.store == before->store ? NULL : now.store;
+    settings->jaeger_url = now.jaeger_url == before->jaeger_url ? NULL : now.jaeger_url;
+    settings->tempo_url = now.tempo_url == before->tempo_url ? NULL : now.tempo_url;
+}
+
 static int apply_all(const struct command_line *line, struct settings *settings,
                      struct error *error)
 {
-    int result = apply_overrides(line, find_flag("config"), settings, error);
+    int result = apply_file(line, settings, error);
+    struct sources before = sources_of(settings);
 
-    if (result == 0 && settings->config)
-        result = config_file_apply(settings->config, settings, error);
-    for (const struct setting *setting = settings_table; setting->variable; setting++)
-        if (result == 0)
-            result = apply_overrides(line, setting, settings, error);
+    for (const struct setting *row = settings_table; result == 0 && row->variable; row++)
+        result = apply_variable(row, settings, error);
+    drop_earlier_sources(line, &before, settings);
+    before = sources_of(settings);
+    for (const struct setting *row = settings_table; result == 0 && row->variable; row++)
+        result = apply_flags(line, row, settings, error);
+    drop_earlier_sources(line, &before, settings);
+
+    if (line->command == COMMAND_SERVE)
+        settings->listen = settings->serve_listen;
+    if (!settings->jaeger_ui_url)
+        settings->jaeger_ui_url = settings->jaeger_url;
     return result;
+}
+
+static int check_combination(const struct command_line *line, const struct settings *settings,
+                             struct error *error)
+{
+    enum command_id command = line->command;
+    int sources = !!settings->store + !!settings->jaeger_url + !!settings->tempo_url;
+
+    if (find_flag(command, "jaeger") && sources > 1)
+        return error_set(error, -EINVAL, "%s reads one source: choose --store, --jaeger or --tempo",
+                         line->name);
+    if (find_flag(command, "cert-file") && !settings->cert_file != !settings->key_file)
+        return error_set(error, -EINVAL, "--cert-file and --key-file go together");
+    if (find_flag(command, "format") && command != COMMAND_REPORT &&
+        settings->format == FORMAT_HTML)
+        return error_set(error, -EINVAL, "%s writes text or json; only report writes html",
+                         line->name);
+    if (command == COMMAND_PUBLISH && !settings->polyaxon_url)
+        return error_set(error, -EINVAL, "publish needs --polyaxon URL");
+    return 0;
 }
 
 int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,
@@ -189,6 +251,8 @@ int settings_load(enum command_id command, int argc, char **argv, struct setting
         result = apply_all(&line, settings, error);
     if (result == 0)
         result = check_operands(&line, settings, error);
+    if (result == 0)
+        result = check_combination(&line, settings, error);
     /* The message quotes what the user typed. */
     if (result < 0 && error)
         TEXT_COPY(error->text, error->text);
@@ -210,7 +274,7 @@ void settings_print_flags(enum command_id command, FILE *out)
         snprintf(usage, sizeof(usage), "--%s %s", setting->flag,
                  setting->placeholder ? setting->placeholder : "");
         fprintf(out, "  %-*s %s", HELP_COLUMN, usage, setting->help);
-        if (setting->initial)
+        if (setting->initial && setting->type != SETTING_BOOL)
             fprintf(out, " (default %s)", setting->initial);
         fputc('\n', out);
     }

@@ -9,7 +9,13 @@
 #include "exporter/base/error.h"
 #include "exporter/model/signal.h"
 
-enum output_format { FORMAT_TEXT, FORMAT_JSON };
+enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_HTML };
+
+/* A time since the Unix epoch, or since a run's start. Zero when unset. */
+struct moment {
+    uint64_t ns;
+    bool after_start;
+};
 
 /* Strings are NULL when unset. */
 struct settings {
@@ -29,13 +35,36 @@ struct settings {
     uint64_t slow_dns_ns, slow_offcpu_ns, slow_block_ns, stuck_ns;
     bool user_stacks, name_foreign_neighbors;
     uint64_t max_series, max_threads, max_cgroups;
+    uint64_t trace_head_ns, digest_events;
+
+    /* For a command that reads runs, at most one of `store`, `jaeger_url` and `tempo_url` is set.
+     */
+    const char *jaeger_url, *tempo_url, *jaeger_ui_url;
+    const char *source_token, *source_token_file, *ca_file, *cert_file, *key_file;
+    const char *const *headers, *const *namespaces; /* NULL-terminated, or NULL */
+    struct moment from, to;
+    const char *compare;
+    uint64_t limit;
+    const char *serve_listen; /* for serve, `listen` is the same */
+    const char *serve_token_file;
+    const char *polyaxon_token, *polyaxon_token_file, *polyaxon_ca_file;
+    bool dry_run, upload_html;
+    uint64_t wait_ns;
 
     char **operands; /* what follows the flags; NULL-terminated */
     int operand_count;
     struct arena arena;
 };
 
-enum command_id { COMMAND_AGENT, COMMAND_EXEC, COMMAND_CHECK, COMMAND_RUNS, COMMAND_REPORT };
+enum command_id {
+    COMMAND_AGENT,
+    COMMAND_EXEC,
+    COMMAND_CHECK,
+    COMMAND_RUNS,
+    COMMAND_REPORT,
+    COMMAND_SERVE,
+    COMMAND_PUBLISH,
+};
 
 /*
  * `argv[0]` is the command's name. Returns 0, 1 if --help was given, -EINVAL for wrong usage, or

@@ -14,6 +14,10 @@ enum setting_type {
     SETTING_BOOL,
     SETTING_FORMAT,
     SETTING_SIGNALS,
+    SETTING_SECRET, /* checked where it is used, and never quoted */
+    SETTING_MOMENT,
+    SETTING_NAMES,
+    SETTING_HEADERS,
 };
 
 struct setting {
@@ -36,6 +40,14 @@ extern const struct setting settings_table[];
 /* Checks `text` and stores it. The error reads on from the setting's name: "must be ...". */
 int setting_apply(const struct setting *setting, const char *text, struct settings *settings,
                   struct error *error);
+
+/* Parts of setting_apply(). */
+int setting_parse_moment(const char *text, struct moment *ret_moment, struct error *error);
+int setting_parse_names(const char *text, struct arena *arena, const char *const **ret_names,
+                        struct error *error);
+/* Adds a header for each line, in place of any that has its name. */
+int setting_add_headers(const char *text, struct arena *arena, const char *const **headers,
+                        struct error *error);
 
 /* The signal that has this name, or -EINVAL. */
 int setting_find_signal(const char *name, struct error *error);

@@ -105,7 +105,7 @@ static int check_string(const struct setting *setting, const char *text, struct 
 static int apply_string(const struct setting *setting, const char *text, struct arena *arena,
                         const char **field, struct error *error)
 {
-    int result = check_string(setting, text, error);
+    int result = setting->type == SETTING_SECRET ? 0 : check_string(setting, text, error);
     size_t size = strlen(text) + 1;
 
     if (result < 0)
@@ -120,7 +120,8 @@ static int apply_string(const struct setting *setting, const char *text, struct 
 
 static int apply_format(const char *text, enum output_format *field, struct error *error)
 {
-    static const char *const names[] = {[FORMAT_TEXT] = "text", [FORMAT_JSON] = "json"};
+    static const char *const names[] = {
+        [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_HTML] = "html"};
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         if (strcasecmp(text, names[i]) == 0) {
@@ -128,7 +129,7 @@ static int apply_format(const char *text, enum output_format *field, struct erro
             return 0;
         }
     }
-    return refuse("text or json", text, error);
+    return refuse("text or json, or html for a report", text, error);
 }
 
 int setting_find_signal(const char *name, struct error *error)
@@ -182,6 +183,12 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
         return apply_format(text, field, error);
     case SETTING_SIGNALS:
         return disable_signals(text, field, error);
+    case SETTING_MOMENT:
+        return setting_parse_moment(text, field, error);
+    case SETTING_NAMES:
+        return setting_parse_names(text, &settings->arena, field, error);
+    case SETTING_HEADERS:
+        return setting_add_headers(text, &settings->arena, field, error);
     default:
         return apply_string(setting, text, &settings->arena, field, error);
     }

@@ -1,0 +1,24 @@
+/* What report, runs, serve and publish share. Threads may call at once, each with its own source.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "exporter/cli/settings.h"
+#include "exporter/report/source.h"
+
+/* The store, Jaeger or Tempo, as the settings say. They must outlive the source. */
+int reading_open_source(const struct settings *settings, struct span_source **ret_source,
+                        struct error *error);
+
+/*
+ * The report, with its "links", on a run as a user names it. Times are since the Unix epoch, or 0.
+ * Fails with -EINVAL if `run_text` is no id, and with -ENOENT and -ENOTUNIQ as run_read() does.
+ */
+int reading_make_report(const struct settings *settings, struct span_source *source,
+                        const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
+                        struct error *error);
+
+/* Up to `max` runs, newest first, as runs_json() gives them. */
+int reading_list_runs(const struct settings *settings, struct span_source *source, size_t max,
+                      json_t **ret_runs, struct error *error);
