@@ -22,7 +22,7 @@ struct note {
 };
 
 /* Bios come from a slab, so addresses recur: a note is overwritten in place and never deleted. */
-BPF_TABLE(notes, BPF_MAP_TYPE_LRU_HASH, struct bio *, struct note, 16384, 0);
+BPF_TABLE(notes, BPF_MAP_TYPE_LRU_HASH, struct bio *, struct note, 1, 0); /* sized by user space */
 /* On a hybrid host: a v1 blkio cgroup, and the v2 cgroup that was last seen with it. */
 BPF_TABLE(v1_owners, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 2048, 0);
 
@@ -146,13 +146,23 @@ static __noinline void move_note(struct note *note, struct bio *first, __u32 byt
     }
 }
 
+/* When the driver last got the request, or 0 if that is not known. */
+static __always_inline __u64 issue_time(struct request *request, const struct note *note)
+{
+    __u64 stamped =
+        bpf_core_field_exists(request->io_start_time_ns) ? request->io_start_time_ns : 0;
+
+    barrier_var(stamped); /* or one instruction would load both, which the verifier refuses */
+    return stamped ?: note->issue_ns;
+}
+
 static __always_inline void record(struct request *request, const struct note *note,
                                    enum block_op op, bool failed, __u64 now)
 {
     struct gendisk *disk = request->q->disk;
     struct tally *tally = tally_of(note->cgroup, op, disk->diskseq);
     __u64 duration = elapsed(note->start_ns, now);
-    __u64 issue_ns = op == BLOCK_FLUSH ? note->start_ns : request->io_start_time_ns ?: note->issue_ns;
+    __u64 issue_ns = op == BLOCK_FLUSH ? note->start_ns : issue_time(request, note);
     __u64 queue_ns = MIN(elapsed(note->start_ns, issue_ns), duration);
 
     if (!tally)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import subprocess
+import tempfile
 from pathlib import Path
 
 from support.cgroups import HYBRID, MOUNTS
@@ -64,20 +65,17 @@ class Disk:
 
 @contextlib.contextmanager
 def loop_disk(directory=None, size=64 * MIB, direct=False):
-    """Backed by a sparse file in `directory`, or else by memory."""
+    """Backed by a sparse file, its `backing`, in `directory` or else in memory."""
     if not Path("/dev/loop-control").exists():
         _run("modprobe", "loop")
-    backing = Path(directory or "/dev/shm") / f"runprobe-test-{secrets.token_hex(4)}.img"
-    try:
-        with backing.open("wb") as file:
-            file.truncate(size)
-        flags = ["--direct-io=on"] if direct else []
-        path = _run("losetup", "--find", "--show", *flags, backing)
-    finally:
-        backing.unlink()
     with contextlib.ExitStack() as cleanup:
+        backing = cleanup.enter_context(tempfile.NamedTemporaryFile(dir=directory or "/dev/shm"))
+        backing.truncate(size)
+        flags = ["--direct-io=on"] if direct else []
+        path = _run("losetup", "--find", "--show", *flags, backing.name)
         cleanup.callback(_run, "losetup", "--detach", path)
         disk = Disk(path)
+        disk.backing = Path(backing.name)
         cleanup.callback(disk.restore_queue)  # a loop device outlives its file
         yield disk
 
