@@ -16,9 +16,11 @@ static __always_inline void record(struct task_struct *leader, __u64 cgroup,
     if (!tally)
         return;
     tally_add(tally, 0, 1);
-    struct process_event *event = event_begin(tally, cgroup, 0, sizeof(*event));
+    struct process_event *event =
+        event_begin(tally, cgroup, exit_severity(wait_status), sizeof(*event));
     if (!event)
         return;
+    event->header.duration_ns = 0;
     copy_comm(event->comm, leader->comm);
     event->pid = leader->tgid;
     event->change = change;
@@ -51,7 +53,8 @@ int rp_proc_exit(__u64 *ctx)
     __u8 seen = 1;
     if (!cgroup || bpf_map_update_elem(&reported, &process, &seen, BPF_NOEXIST))
         return 0;
-    record(task->group_leader, cgroup,
-           BPF_CORE_READ(signal, oom_mm) ? PROCESS_OOM_KILLED : PROCESS_FAILED, status);
+    /* The OOM killer also marks a process that is already exiting of its own accord. */
+    bool oom_killed = status == STATUS_SIGKILL && BPF_CORE_READ(signal, oom_mm);
+    record(task->group_leader, cgroup, oom_killed ? PROCESS_OOM_KILLED : PROCESS_FAILED, status);
     return 0;
 }

@@ -42,12 +42,11 @@ static void on_event(struct probe *probe, const void *record, struct event *even
     text_clean(name, sizeof(name), process->comm, COMM_SIZE);
     event_set_string(event, "process.executable.name", name);
     event_set_int(event, "process.pid", process->pid);
-    if (WIFSIGNALED(status)) {
-        event->severity = 1;
+    event->severity = exit_severity(process->wait_status);
+    if (WIFSIGNALED(status))
         event_set_int(event, "runprobe.process.signal", WTERMSIG(status));
-    } else if (process->change != PROCESS_STARTED) {
+    else if (process->change != PROCESS_STARTED)
         event_set_int(event, "process.exit.code", WEXITSTATUS(status));
-    }
     measures_add_event(measures, event);
 }
 

@@ -1,0 +1,92 @@
+"""Programs that start and end on a run's timeline."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support.paths import WORKLOADS
+
+LIFECYCLE = WORKLOADS / "lifecycle"
+
+
+@pytest.fixture
+def pod(node):
+    """Beside it, a pod whose one program has started and goes on."""
+    bystander = node.pod()
+    reader = bystander.main.spawn("cat", stdin=subprocess.PIPE)
+    yield node.pod()
+    reader.stdin.close()
+    assert reader.wait(60) == 0
+    assert bystander.finish()["totals"]["process"] == {"starts": 1, "failures": 0, "oom_kills": 0}
+
+
+def run(pod, *arguments):
+    process = pod.main.spawn(LIFECYCLE, *arguments)
+    return process.pid, process.wait(120)
+
+
+def test_a_start_has_the_name_and_never_the_arguments(pod):
+    pid, _ = run(pod, "exit", 0, "--token=hunter2")
+    report = pod.finish()
+
+    assert report["totals"]["process"] == {"starts": 1, "failures": 0, "oom_kills": 0}
+    assert pod.events("runprobe.process.") == [
+        {
+            "name": "runprobe.process.start",
+            "ml.run.id": pod.run_id,
+            "k8s.container.name": "polyaxon-main",
+            "process.executable.name": "lifecycle",
+            "process.pid": pid,
+        }
+    ]
+    assert "hunter2" not in str(pod.spans())
+
+
+def test_a_process_of_many_threads_ends_once_with_its_code_or_signal(pod):
+    failed, _ = run(pod, "threads", 3)
+    killed, _ = run(pod, "signal", signal.SIGKILL.value)
+    run(pod, "threads", 0)
+    report = pod.finish()
+
+    assert report["totals"]["process"] == {"starts": 3, "failures": 2, "oom_kills": 0}
+    same = {"name": "runprobe.process.exit", "ml.run.id": pod.run_id}
+    same |= {"process.executable.name": "lifecycle", "k8s.container.name": "polyaxon-main"}
+    assert pod.events("runprobe.process.exit") == [
+        same | {"process.pid": failed, "process.exit.code": 3},
+        same | {"process.pid": killed, "runprobe.process.signal": signal.SIGKILL},
+    ]
+
+
+def test_a_storm_has_exact_totals_and_cannot_hide_a_crash(node, pod):
+    count = 40 if os.environ.get("RUNPROBE_TEST_GUEST") else 1000
+
+    def left_out():
+        return node.agent.metric("runprobe_agent_events_limited_total", runprobe_signal="process")
+
+    before = left_out()
+    pid, status = run(pod, "storm", count)
+    report = pod.finish()
+
+    assert status == -signal.SIGSEGV
+    totals = {"starts": count + 1, "failures": count + 1, "oom_kills": 0}
+    assert report["totals"]["process"] == totals
+    events = pod.events("runprobe.process.")
+    assert len(events) <= 10 * (report["run"]["duration_s"] + 1)
+    assert 0 < left_out() - before <= 2 * (count + 1) - len(events)
+    assert [e["process.pid"] for e in events if "runprobe.process.signal" in e] == [pid]
+    assert not [source for source, _ in node.agent.losses() if source == "process"]
+
+
+@pytest.mark.guest_only
+def test_an_oom_kill_is_not_an_ordinary_failure(pod):
+    pod.main.enable("memory")
+    (pod.main.path / "memory.max").write_text("32M")
+    pid, status = run(pod, "hog")
+
+    assert status == -signal.SIGKILL
+    assert "oom_kill 0" not in (pod.main.path / "memory.events").read_text().splitlines()
+    assert pod.finish()["totals"]["process"] == {"starts": 1, "failures": 0, "oom_kills": 1}
+    (event,) = pod.events("runprobe.process.oom_kill")
+    assert (event["process.executable.name"], event["process.pid"]) == ("lifecycle", pid)
