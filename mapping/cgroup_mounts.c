@@ -9,6 +9,8 @@
 
 #include "exporter/base/file.h"
 
+#define WHERE_V2_IS "`findmnt -t cgroup2` shows where the tree is mounted"
+
 const char *const v1_controller_names[V1_CONTROLLERS] = {"cpu", "cpuset", "memory"};
 
 DEFINE_AUTO(FILE *, endmntent)
@@ -40,15 +42,14 @@ static int find_v2_mount(char path[PATH_MAX])
 static int resolve_root(const char *root, char path[PATH_MAX], struct error *error)
 {
     if (!realpath(root, path))
-        return error_set(error, -errno, "cannot use --cgroup-root %s: %s", root, strerror(errno));
+        return error_set(error, -errno, "cannot use --cgroup-root %s: %s; " WHERE_V2_IS, root,
+                         strerror(errno));
     if (is_file_system(path, CGROUP2_SUPER_MAGIC))
         return 0;
     strncat(path, "/unified", PATH_MAX - strlen(path) - 1);
     if (is_file_system(path, CGROUP2_SUPER_MAGIC))
         return 0;
-    return error_set(error, -EINVAL,
-                     "--cgroup-root %s is not in a cgroup v2 tree; `findmnt -t cgroup2` shows "
-                     "where one is mounted",
+    return error_set(error, -EINVAL, "--cgroup-root %s is not in a cgroup v2 tree; " WHERE_V2_IS,
                      root);
 }
 
@@ -71,9 +72,10 @@ int cgroup_mounts_find(const char *root, struct cgroup_mounts *ret_mounts, struc
     struct cgroup_mounts mounts = {0};
 
     if (!root && find_v2_mount(mounts.root) < 0)
-        return error_set(error, -ENOTSUP,
-                         "this host has no cgroup v2 tree, which runprobe needs; boot with "
-                         "systemd.unified_cgroup_hierarchy=1");
+        return error_set(
+            error, -ENOTSUP,
+            "no cgroup v2 tree is mounted, and runprobe needs one; boot with "
+            "systemd.unified_cgroup_hierarchy=1, or in a container mount /sys/fs/cgroup");
     int result = root ? resolve_root(root, mounts.root, error) : 0;
     if (result < 0)
         return result;

@@ -35,10 +35,8 @@ static int watch_pods(struct recorder *recorder, struct error *error)
     struct kube_config *config = NULL;
     int result = kube_config_load(settings->kubeconfig, &config, error);
 
-    if (result == -ENOENT && !settings->kubeconfig) {
-        log_warn("no cluster was found, so there will be metrics but no runs; give --kubeconfig");
+    if (result == -ENOENT && !settings->kubeconfig)
         return 0;
-    }
     return result ?: pod_watch_start(config, settings->node_name, &recorder->watch, error);
 }
 
@@ -53,6 +51,8 @@ static int serve(struct recorder *recorder, int signal_fd, struct error *error)
         return result;
     if (recorder_watch(recorder, signal_fd, on_stop_signal, recorder->loop) < 0)
         return error_no_memory(error);
+    if (!recorder->watch)
+        log_warn("no cluster was found, so there will be metrics but no runs; give --kubeconfig");
     log_info("watching %s; listening on %s", recorder->mounts.root, status_server_address(server));
     event_base_dispatch(recorder->loop);
     recorder_finish(recorder);

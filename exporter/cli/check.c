@@ -47,13 +47,20 @@ static const char *cgroup_layout(const struct cgroup_mounts *mounts)
 
 static void print_text(const struct settings *settings, const struct findings *found)
 {
-    printf("kernel   %s (%s)\ncgroups  %s %s\n", found->system.release, found->system.machine,
-           cgroup_layout(&found->mounts), found->mounts.root);
+    printf("kernel   %s (%s)\n", found->system.release, found->system.machine);
+    if (found->mounts.root[0])
+        printf("cgroups  %s, watching %s\n", cgroup_layout(&found->mounts), found->mounts.root);
     if (settings->store)
         printf("store    %s\n", found->store_error.text[0] ? found->store_error.text : "ok");
-    for (int i = 0; i < SIGNAL_COUNT; i++)
-        printf("%-9s%s%s\n", signal_name(i), found->why_off[i] ? "off: " : "ok",
-               found->why_off[i] ?: "");
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        const char *why = found->why_off[i];
+        if (why && why != found->host_error.text)
+            printf("%-9soff: %s\n", signal_name(i), why);
+        else
+            printf("%-9s%s\n", signal_name(i), why ? "off" : "ok");
+    }
+    if (found->host_error.text[0])
+        printf("\nNo signal can work: %s\n", found->host_error.text);
 }
 
 static void print_json(const struct settings *settings, const struct findings *found)

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -48,6 +49,15 @@ static void note_end(struct pod_identity *pod, int wait_status)
     TEXT_COPY(pod->end_reason, pod->exit_code == 0 ? "Completed" : "Error");
 }
 
+/* A terminal signals its whole foreground group, and so does a script that runs `kill 0`. */
+static bool command_has_signal(const struct signalfd_siginfo *received, pid_t child)
+{
+    if (received->ssi_code != SI_KERNEL)
+        return (pid_t)received->ssi_pid == child;
+    bool for_leader_alone = received->ssi_signo == SIGHUP && getsid(0) == getpid();
+    return getpgid(child) == getpgrp() && !for_leader_alone;
+}
+
 LOOP_CALLBACK(on_signal)
 {
     struct execution *execution = context;
@@ -55,11 +65,8 @@ LOOP_CALLBACK(on_signal)
     struct signalfd_siginfo received;
     int wait_status;
 
-    /* A terminal signals its whole foreground group, so the command has that signal already. */
     while (read(execution->signal_fd, &received, sizeof(received)) == sizeof(received))
-        if (received.ssi_signo != SIGCHLD &&
-            (received.ssi_code != SI_KERNEL || getpgid(child) != getpgrp() ||
-             (received.ssi_signo == SIGHUP && getsid(0) == getpid())))
+        if (received.ssi_signo != SIGCHLD && !command_has_signal(&received, child))
             kill(child, (int)received.ssi_signo);
     if (waitpid(child, &wait_status, WNOHANG) == child) {
         note_end(&execution->pod, wait_status);
@@ -71,14 +78,15 @@ static int start_recording(struct execution *execution, struct error *error)
 {
     struct recorder *recorder = &execution->recorder;
     const struct caller *caller = &execution->caller;
+    const char *store = recorder->settings->store ?: caller->store;
     char instance[32];
 
     snprintf(instance, sizeof(instance), "exec-%d", getpid());
-    int result = outputs_open(&recorder->outputs, recorder->settings,
-                              recorder->settings->store ?: caller->store, instance, error);
+    int result = outputs_open(&recorder->outputs, recorder->settings, store, instance, error);
     if (result < 0)
         return result;
-    if (caller->through_sudo)
+    /* A caller with no home shares the agent's store, which stays root's. */
+    if (caller->through_sudo && strcmp(store, AGENT_STORE) != 0)
         store_set_owner(recorder->outputs.store, caller->uid, caller->gid);
     recorder->outputs.observe = summary_add_span;
     recorder->outputs.observer = &execution->summary;
@@ -128,12 +136,21 @@ static int run_in_cgroup(struct execution *execution, struct error *error)
     return status;
 }
 
+/* Or the report could be written into one of our own files. The command still finds them closed. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
+            return;
+}
+
 int command_exec(const struct settings *settings)
 {
     struct execution execution = {.recorder.settings = settings};
     struct error error;
     int result = name_run(settings, &execution.pod, &error);
 
+    reserve_closed_streams();
     caller_find(&execution.caller);
     if (result < 0 || probes_check_host(&error) < 0 ||
         exec_child_fork(settings->operands, &execution.caller, &execution.child, &error) < 0) {

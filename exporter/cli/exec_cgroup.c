@@ -36,17 +36,45 @@ static bool holds_this_process(const char *cgroup)
     return false;
 }
 
-/* What an earlier exec left when it was killed. The kernel refuses while a process is inside. */
+static void empty_and_remove(const char *cgroup, const char *refuge)
+{
+    char *roots[] = {(char *)cgroup, NULL};
+    AUTO(fts_close) FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info != FTS_DP)
+            continue;
+        AUTO(fclose) FILE *processes = open_processes(entry->fts_path);
+        for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
+            if (pid > 0)
+                exec_cgroup_add(refuge, pid, NULL);
+        rmdir(entry->fts_path);
+    }
+}
+
+static bool is_empty(const char *cgroup)
+{
+    char path[PATH_MAX + 16], events[128];
+
+    snprintf(path, sizeof(path), "%s/cgroup.events", cgroup);
+    return file_read_at(AT_FDCWD, path, events, sizeof(events)) > 0 &&
+           strstr(events, "populated 0");
+}
+
+/* What an earlier exec left when it was killed. A command that still runs is left alone. */
 static void remove_abandoned(const char *parent)
 {
     AUTO(closedir) DIR *dir = opendir(parent);
+    char path[PATH_MAX];
 
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         if (!text_starts_with(entry->d_name, PREFIX))
             continue;
         pid_t owner = atoi(entry->d_name + strlen(PREFIX));
-        if (owner == getpid() || (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH))
-            unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
+        bool gone = owner == getpid() || (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH);
+        if (gone && snprintf(path, sizeof(path), "%s/%s", parent, entry->d_name) < PATH_MAX &&
+            is_empty(path))
+            empty_and_remove(path, parent);
     }
 }
 
@@ -85,22 +113,6 @@ int exec_cgroup_add(const char *cgroup, pid_t pid, struct error *error)
     return result < 0 ? error_set(error, result, "cannot move the command into %s: %s", cgroup,
                                   strerror(-result))
                       : 0;
-}
-
-static void empty_and_remove(const char *cgroup, const char *refuge)
-{
-    char *roots[] = {(char *)cgroup, NULL};
-    AUTO(fts_close) FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
-        if (entry->fts_info != FTS_DP)
-            continue;
-        AUTO(fclose) FILE *processes = open_processes(entry->fts_path);
-        for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
-            if (pid > 0)
-                exec_cgroup_add(refuge, pid, NULL);
-        rmdir(entry->fts_path);
-    }
 }
 
 void exec_cgroup_remove(const char *cgroup)

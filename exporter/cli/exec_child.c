@@ -21,6 +21,20 @@ static int become(const struct caller *caller)
     return 0;
 }
 
+/* execvp says EACCES of a missing command too, if PATH has a directory that is closed to us. */
+static bool is_on_path(const char *name)
+{
+    AUTO(free) char *list = strdup(getenv("PATH") ?: "/bin:/usr/bin");
+    char path[PATH_MAX];
+
+    for (char *rest = list, *dir; (dir = strsep(&rest, ":"));) {
+        snprintf(path, sizeof(path), "%s/%s", dir[0] ? dir : ".", name);
+        if (access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* The gate closes on exec, so the parent reads either an errno or nothing. */
 __attribute__((noreturn)) static void run_child(char **command, const struct caller *caller,
                                                 int gate_fd)
@@ -33,6 +47,8 @@ __attribute__((noreturn)) static void run_child(char **command, const struct cal
     if (!failure) {
         execvp(command[0], command);
         failure = errno;
+        if (failure == EACCES && !strchr(command[0], '/') && !is_on_path(command[0]))
+            failure = ENOENT;
     }
     send(gate_fd, &failure, sizeof(failure), MSG_NOSIGNAL);
     _exit(EXIT_FAILURE);
@@ -65,12 +81,14 @@ int exec_child_release(struct exec_child *child, const char *name, struct error 
         TEMP_FAILURE_RETRY(read(child->gate_fd, &failure, sizeof(failure))) != sizeof(failure))
         return 0;
     if (failure == ENOENT && !strchr(name, '/'))
-        return error_set(error, STATUS_NOT_FOUND,
-                         "%s: command not found; sudo resets PATH, so give its full path or use "
-                         "`sudo env \"PATH=$PATH\" runprobe exec ...`",
-                         name);
+        return error_set(error, STATUS_NOT_FOUND, "%s: command not found; %s", name,
+                         getenv("SUDO_UID") ? "sudo resets PATH, so give its full path or use "
+                                              "`sudo env \"PATH=$PATH\" runprobe exec ...`"
+                                            : "check its name, and PATH");
     return error_set(error, failure == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE,
-                     "cannot run %s: %s", name, strerror(failure));
+                     "cannot run %s: %s; %s", name, strerror(failure),
+                     failure == ENOENT ? "check its path, and a script's #! line"
+                                       : "it must be a file that you may execute (chmod +x)");
 }
 
 void exec_child_abandon(struct exec_child *child)
