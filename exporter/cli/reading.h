@@ -6,6 +6,8 @@
 
 #include "exporter/cli/settings.h"
 #include "exporter/report/source.h"
+#include "exporter/report/summary.h"
+#include "mapping/identity.h"
 
 /* The store, Jaeger or Tempo, as the settings say. They must outlive the source. */
 int reading_open_source(const struct settings *settings, struct span_source **ret_source,
@@ -19,6 +21,15 @@ int reading_make_report(const struct settings *settings, struct span_source *sou
                         const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
                         struct error *error);
 
-/* Up to `max` runs, newest first, as runs_json() gives them. */
-int reading_list_runs(const struct settings *settings, struct span_source *source, size_t max,
-                      json_t **ret_runs, struct error *error);
+/* The two steps of reading_make_report(). */
+int reading_read_run(const struct settings *settings, struct span_source *source,
+                     const char *run_text, uint64_t from_ns, uint64_t to_ns,
+                     struct summary *summary, struct error *error);
+int reading_report_of(const struct settings *settings, const struct summary *summary,
+                      json_t **ret_report, struct error *error);
+
+/* The id, platform, owner and project of a report's run. */
+void reading_identity(const json_t *report, struct run_identity *ret_run);
+
+/* From now on, this thread's long reads show their progress if standard error is a terminal. */
+void reading_show_progress(void);

@@ -1,35 +1,71 @@
-#include "exporter/cli/caller.h"
 #include "exporter/cli/commands.h"
+#include "exporter/cli/reading.h"
 #include "exporter/report/json.h"
-#include "exporter/report/stored.h"
 #include "exporter/report/text.h"
-#include "mapping/run_id.h"
+
+struct range {
+    uint64_t from_ns, to_ns;
+};
+
+static uint64_t time_of(struct moment moment, uint64_t start_ns)
+{
+    return moment.ns + (moment.after_start ? start_ns : 0);
+}
+
+static int find_range(const struct settings *settings, struct span_source *source,
+                      struct range *ret_range, struct error *error)
+{
+    AUTO_SUMMARY whole = {0};
+    int result =
+        settings->from.after_start || settings->to.after_start
+            ? reading_read_run(settings, source, settings->operands[0], 0, 0, &whole, error)
+            : 0;
+
+    ret_range->from_ns = time_of(settings->from, whole.outline.start_ns);
+    ret_range->to_ns = time_of(settings->to, whole.outline.start_ns);
+    if (result == 0 && ret_range->to_ns && ret_range->to_ns <= ret_range->from_ns)
+        return error_set(error, -EINVAL, "--to must be later than --from");
+    return result;
+}
+
+static int write_report(enum output_format format, const struct summary *summary, json_t *report,
+                        struct error *error)
+{
+    int result = 0;
+
+    if (format == FORMAT_TEXT)
+        report_write_text(summary, stdout);
+    else
+        result = report_print_json(json_incref(report), stdout);
+    return result < 0 ? error_set(error, -EIO, "cannot write the report") : 0;
+}
+
+static int report_on(const struct settings *settings, struct span_source *source,
+                     struct error *error)
+{
+    AUTO_SUMMARY summary = {0};
+    json_auto_t *report = NULL;
+    struct range range;
+    int result = find_range(settings, source, &range, error);
+
+    if (result == 0)
+        result = reading_read_run(settings, source, settings->operands[0], range.from_ns,
+                                  range.to_ns, &summary, error);
+    if (result == 0)
+        result = reading_report_of(settings, &summary, &report, error);
+    return result ?: write_report(settings->format, &summary, report, error);
+}
 
 int command_report(const struct settings *settings)
 {
-    AUTO_SUMMARY summary = {0};
-    struct store_choice stores;
-    struct run_identity run;
-    struct trace_id trace;
+    AUTO(span_source_free) struct span_source *source = NULL;
     struct error error;
 
-    if (run_id_parse(settings->operands[0], &run, &error) < 0) {
-        command_fail(&error);
-        return EXIT_USAGE;
-    }
-    run_id_to_trace(run.id, trace.bytes);
-    store_choice_make(settings->store, &stores);
-    if (stored_run_read(stores.dirs, &trace, &summary, &error) < 0)
+    reading_show_progress();
+    if (reading_open_source(settings, &source, &error) < 0)
         return command_fail(&error);
-    if (summary.replica_count == 0) {
-        log_error(
-            "no run %s in %s%s%s; `runprobe runs` lists the runs, and --store names another store",
-            run.id, stores.dirs[0], stores.dirs[1] ? " or " : "", stores.dirs[1] ?: "");
-        return EXIT_FAILED;
-    }
-    if (settings->format == FORMAT_TEXT)
-        report_write_text(&summary, stdout);
-    else if (report_print_json(report_json(&summary), stdout) < 0)
-        return command_fail(&(struct error){"cannot write the report"});
-    return EXIT_DONE;
+    int result = report_on(settings, source, &error);
+    if (result < 0)
+        command_fail(&error);
+    return result == 0 ? EXIT_DONE : result == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -1,0 +1,155 @@
+#include "exporter/cli/reading.h"
+
+#include <string.h>
+
+#include "exporter/base/text.h"
+#include "exporter/cli/caller.h"
+#include "exporter/report/json.h"
+#include "exporter/report/run_reader.h"
+#include "exporter/report/source_store.h"
+#include "mapping/run_id.h"
+
+enum { URL_SIZE = 2048, MAX_RUNS_SEARCHED_BY_NAME = 200, PROGRESS_FROM_TRACES = 4 };
+
+int reading_open_source(const struct settings *settings, struct span_source **ret_source,
+                        struct error *error)
+{
+    struct store_choice stores;
+
+    store_choice_make(settings->store, &stores);
+    return source_store_new(stores.dirs, ret_source) < 0 ? error_no_memory(error) : 0;
+}
+
+static _Thread_local bool progress_wanted, progress_shown;
+
+void reading_show_progress(void)
+{
+    progress_wanted = isatty(STDERR_FILENO);
+}
+
+static void print_progress(size_t traces_read, size_t traces_expected)
+{
+    if (!progress_wanted || traces_expected < PROGRESS_FROM_TRACES)
+        return;
+    fprintf(stderr, "\rRead %zu of %zu traces\033[K", traces_read, traces_expected);
+    progress_shown = true;
+}
+
+static int read_by_id(const struct settings *settings, struct span_source *source, const char *id,
+                      struct run_query *query, struct summary *summary, struct error *error)
+{
+    run_id_to_trace(id, query->run.bytes);
+    query->namespaces = settings->namespaces;
+    query->cluster = settings->cluster_name;
+    query->on_progress = print_progress;
+    int result = run_read(source, query, summary, error);
+    if (TAKE_OR(progress_shown, false))
+        fputs("\r\033[K", stderr);
+    return result;
+}
+
+/* Replaces a name in `run->id` with the id of the newest run that has it. */
+static bool find_by_name(const struct settings *settings, struct span_source *source,
+                         struct run_identity *run)
+{
+    AUTO_ARENA arena = {0};
+    struct run_outline *runs;
+    struct error ignored;
+    size_t count;
+
+    if (runs_list(source, settings->namespaces, MAX_RUNS_SEARCHED_BY_NAME, &arena, &runs, &count,
+                  &ignored) < 0)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(attrs_string(&runs[i].run, "ml.run.name"), run->id) == 0) {
+            TEXT_COPY(run->id, attrs_string(&runs[i].run, "ml.run.id"));
+            return true;
+        }
+    }
+    return false;
+}
+
+int reading_read_run(const struct settings *settings, struct span_source *source,
+                     const char *run_text, uint64_t from_ns, uint64_t to_ns,
+                     struct summary *summary, struct error *error)
+{
+    struct run_query query = {.from_ns = from_ns, .to_ns = to_ns};
+    struct run_identity run;
+    char uuid[RUN_UUID_SIZE];
+
+    if (run_id_parse(run_text, &run, error) < 0)
+        return -EINVAL;
+    int result = read_by_id(settings, source, run.id, &query, summary, error);
+    if (result == -ENOENT && !run_id_from_uuid(run.id, uuid) &&
+        find_by_name(settings, source, &run)) {
+        summary_done(summary);
+        *summary = (struct summary){0};
+        result = read_by_id(settings, source, run.id, &query, summary, error);
+    }
+    /* Callers take -EINVAL to mean a bad RUN. */
+    return result == -EINVAL ? -EIO : result;
+}
+
+void reading_identity(const json_t *report, struct run_identity *ret_run)
+{
+    const json_t *run = json_object_get(report, "run");
+
+    *ret_run = (struct run_identity){0};
+    TEXT_COPY(ret_run->id, json_string_value(json_object_get(run, "id")));
+    TEXT_COPY(ret_run->platform, json_string_value(json_object_get(run, "platform")));
+    TEXT_COPY(ret_run->owner, json_string_value(json_object_get(run, "owner")));
+    TEXT_COPY(ret_run->project, json_string_value(json_object_get(run, "project")));
+}
+
+static void link_to_jaeger(json_t *links, const char *base, const char *run_id)
+{
+    char hex[2 * TRACE_ID_BYTES + 1];
+    uint8_t trace_id[TRACE_ID_BYTES];
+    int length = strlen(base);
+
+    while (base[length - 1] == '/')
+        length--;
+    run_id_to_trace(run_id, trace_id);
+    hex_encode(hex, trace_id, sizeof(trace_id));
+    json_object_set_new(links, "jaeger", json_sprintf("%.*s/trace/%s", length, base, hex));
+}
+
+static void add_links(const struct settings *settings, json_t *report)
+{
+    const char *recorded =
+        json_string_value(json_object_get(json_object_get(report, "run"), "url"));
+    json_t *links = json_object();
+    struct run_identity run;
+    char url[URL_SIZE];
+
+    reading_identity(report, &run);
+    if (settings->jaeger_ui_url)
+        link_to_jaeger(links, settings->jaeger_ui_url, run.id);
+    run_url(url, sizeof(url), settings->polyaxon_url, &run);
+    if (!url[0] && recorded &&
+        (text_starts_with(recorded, "https://") || text_starts_with(recorded, "http://")))
+        TEXT_COPY(url, recorded);
+    if (url[0])
+        json_object_set_new(links, "polyaxon", json_string(url));
+    json_object_set_new(report, "links", links);
+}
+
+int reading_report_of(const struct settings *settings, const struct summary *summary,
+                      json_t **ret_report, struct error *error)
+{
+    *ret_report = report_json(summary);
+    if (!*ret_report)
+        return error_no_memory(error);
+    add_links(settings, *ret_report);
+    return 0;
+}
+
+int reading_make_report(const struct settings *settings, struct span_source *source,
+                        const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
+                        struct error *error)
+{
+    AUTO_SUMMARY summary = {0};
+
+    return reading_read_run(settings, source, run_text, from_ns, to_ns, &summary, error)
+               ?: reading_report_of(settings, &summary, ret_report, error);
+}
