@@ -64,17 +64,14 @@ static void move_measures(struct measures *from, const struct container_identity
     measures_done(from);
 }
 
-/* At least as long as the worst thread's wait; at most all threads' waits end to end. */
-static void widen_stalls(struct window *window, const struct measures *measures)
+static void add_evidence(struct cost_evidence *evidence, const struct measures *measures)
 {
-    uint64_t length = window->end_ns - window->start_ns;
-
-    for (int i = 0; i < STALL_COUNT; i++) {
-        uint64_t most = MIN(window->stall_max_ns[i] + measures->totals[TOTAL_OFFCPU + i], length);
-        window->stall_max_ns[i] = most;
-        window->stall_min_ns[i] =
-            MIN(MAX(window->stall_min_ns[i], measures->worst_thread_ns[i]), most);
-    }
+    for (int i = 0; i < TOTAL_COUNT; i++)
+        evidence->totals[i] += measures->totals[i];
+    for (int i = 0; i < STALL_COUNT; i++)
+        evidence->worst_thread_ns[i] =
+            MAX(evidence->worst_thread_ns[i], measures->worst_thread_ns[i]);
+    loop_merge(&evidence->candidates, &measures->loop);
 }
 
 void account_close(struct part **parts, struct window *window)
@@ -87,7 +84,7 @@ void account_close(struct part **parts, struct window *window)
         uint64_t cpu_ns = part->window.totals[TOTAL_CPU_TIME];
 
         if (!container || container->role == CONTAINER_MAIN) {
-            widen_stalls(window, &part->window);
+            add_evidence(&window->evidence, &part->window);
             /* The limits of the busiest container, or of a named one if all are idle. */
             if (part->limits.known &&
                 (!window->limits.known || cpu_ns + !!container > most_cpu_ns)) {

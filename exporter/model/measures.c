@@ -43,6 +43,7 @@ void measures_merge(struct measures *into, const struct measures *from)
         return;
     for (int i = 0; i < STALL_COUNT; i++)
         into->worst_thread_ns[i] = MAX(into->worst_thread_ns[i], from->worst_thread_ns[i]);
+    loop_merge(&into->loop, &from->loop);
     breakdowns_merge(into->breakdowns, from->breakdowns);
     for (size_t i = 0; i < from->events.count; i++)
         event_list_add(&into->events, from->events.items[i]);

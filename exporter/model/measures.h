@@ -4,6 +4,7 @@
 #include "exporter/model/breakdown.h"
 #include "exporter/model/event.h"
 #include "exporter/model/histogram.h"
+#include "exporter/model/loop.h"
 
 /* Starts as {0}. */
 struct measures {
@@ -14,6 +15,7 @@ struct measures {
     bool totals_only; /* nobody will read what follows, so it need not be filled */
     /* For each stall, the most that any one thread has had of it in this window. */
     uint64_t worst_thread_ns[STALL_COUNT];
+    struct loop_candidates loop;
     struct breakdown breakdowns[BREAKDOWN_KINDS];
     struct event_list events;
 };

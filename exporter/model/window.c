@@ -6,6 +6,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
+#include "exporter/model/symptoms.h"
 
 /* Tempo cuts an attribute at 2 KiB, and half a JSON text is of no use. */
 enum { MAX_ROWS = 7, MAX_JSON_SIZE = 2000 };
@@ -111,14 +112,39 @@ static void put_coverage(const struct writer *out, const struct window *window,
     }
 }
 
+/* At least as long as the worst thread's wait; at most all threads' waits end to end. */
 static void put_stalls(const struct writer *out, const struct window *window)
 {
+    const struct cost_evidence *evidence = &window->evidence;
     char key[ATTR_KEY_SIZE];
 
     for (int reason = 0; reason < STALL_COUNT; reason++) {
-        put_total(out, stall_attr_key(reason, "min", key), window->stall_min_ns[reason]);
-        put_total(out, stall_attr_key(reason, "max", key), window->stall_max_ns[reason]);
+        uint64_t most =
+            MIN(evidence->totals[TOTAL_OFFCPU + reason], window->end_ns - window->start_ns);
+        put_total(out, stall_attr_key(reason, "min", key),
+                  MIN(evidence->worst_thread_ns[reason], most));
+        put_total(out, stall_attr_key(reason, "max", key), most);
     }
+}
+
+/* Only what is not zero. */
+static void put_costs(const struct writer *out, const struct window *window)
+{
+    uint64_t length_ns = window->end_ns - window->start_ns;
+    const struct loop_thread *loop = loop_choose(&window->evidence.candidates, length_ns);
+    char key[ATTR_KEY_SIZE];
+    struct costs costs;
+
+    costs_estimate(&window->evidence, length_ns, &costs);
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        for (int estimate = 0; estimate < ESTIMATES; estimate++)
+            if (costs.ns[cause][estimate])
+                put_total(out, cost_attr_key(cause, estimate, key), costs.ns[cause][estimate]);
+    if (!loop)
+        return;
+    put_string(out, "runprobe.loop.thread", loop->name);
+    put_total(out, "runprobe.loop.cpu_s", loop->times[0]);
+    put_total(out, "runprobe.loop.sleep_s", loop->times[1 + REASON_SLEEP]);
 }
 
 static void put_limits(const struct writer *out, const struct resource_limits *limits)
@@ -217,7 +243,6 @@ void window_to_span(struct window *window, const struct window_context *context,
     struct span span = {
         .trace_id = context->trace_id,
         .span_id = context->span_id,
-        .name = "window",
         .start_ns = window->start_ns,
         .end_ns = window->end_ns,
     };
@@ -237,11 +262,13 @@ void window_to_span(struct window *window, const struct window_context *context,
     put_coverage(&out, window, context->why_off);
     if (!context->why_off[SIGNAL_OFFCPU])
         put_stalls(&out, window);
+    put_costs(&out, window);
     put_pod(&out, window->pod);
     put_limits(&out, &window->limits);
     put_breakdowns(&out, window->measures.breakdowns);
     put_histograms(&out, &window->measures);
     add_events(window, arena, &span);
     link_traceparent(window->pod->traceparent, arena, &span);
+    symptoms_label(arena, &span);
     *ret_span = span;
 }

@@ -1,6 +1,7 @@
 /* One pod's measures over one stretch of time, and the span that records them. */
 #pragma once
 
+#include "exporter/model/cost.h"
 #include "exporter/model/measures.h"
 #include "exporter/model/span.h"
 #include "mapping/identity.h"
@@ -16,8 +17,7 @@ struct window {
     uint64_t sequence;
     bool last;
     struct measures measures;
-    /* Bounds on the wall time in which a thread of a main container had each stall. */
-    uint64_t stall_min_ns[STALL_COUNT], stall_max_ns[STALL_COUNT];
+    struct cost_evidence evidence;
     struct resource_limits limits;
     uint64_t lost[SIGNAL_COUNT]; /* on the whole node, during this window */
 };

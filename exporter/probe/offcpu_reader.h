@@ -9,7 +9,7 @@
 struct offcpu_reader {
     struct thread_slots slots;
     struct thread_record *records; /* one for each slot */
-    uint64_t slots_released;
+    uint64_t slots_released, readings;
     struct kernel_stacks kernel_stacks;
     struct user_stacks user_stacks;
 };

@@ -16,7 +16,8 @@
 struct thread_record {
     struct thread_totals finished;
     uint64_t charged_ns[ROW_COLUMNS]; /* CPU time and each reason, open stretches included */
-    uint64_t window, window_ns[STALL_COUNT];
+    uint64_t window;
+    struct loop_thread in_window;
     uint64_t classified_since_ns; /* the open wait that the next two describe */
     uint8_t open_reason;
     bool stuck_sent;
@@ -131,19 +132,21 @@ static void charge(struct thread_record *record, const uint64_t times[ROW_COLUMN
                    const struct thread_slot *slot, struct measures *measures)
 {
     uint64_t gained[ROW_COLUMNS];
-    char name[COMM_SIZE + 1];
+    struct loop_thread *thread = &record->in_window;
 
     for (int i = 0; i < ROW_COLUMNS; i++) {
         gained[i] = times[i] > record->charged_ns[i] ? times[i] - record->charged_ns[i] : 0;
         record->charged_ns[i] += gained[i];
         measures->totals[TOTAL_CPU_TIME + i] += gained[i];
+        thread->times[i] += gained[i];
     }
-    for (int i = 0; i < STALL_COUNT; i++) {
-        record->window_ns[i] += gained[1 + i];
-        measures->worst_thread_ns[i] = MAX(measures->worst_thread_ns[i], record->window_ns[i]);
-    }
-    text_clean(name, sizeof(name), slot->comm, COMM_SIZE);
-    measures_add_row(measures, BREAKDOWN_THREADS, name, NULL, gained);
+    if (measures->totals_only)
+        return;
+    for (int i = 0; i < STALL_COUNT; i++)
+        measures->worst_thread_ns[i] = MAX(measures->worst_thread_ns[i], thread->times[1 + i]);
+    text_clean(thread->name, sizeof(thread->name), slot->comm, COMM_SIZE);
+    loop_offer(&measures->loop, thread);
+    measures_add_row(measures, BREAKDOWN_THREADS, thread->name, NULL, gained);
 }
 
 static void read_thread(struct probe *probe, uint32_t index, const struct thread_slot *slot,
@@ -158,8 +161,11 @@ static void read_thread(struct probe *probe, uint32_t index, const struct thread
     if (record->window != probe->window) {
         record->window = probe->window;
         record->stuck_sent = false;
-        memset(record->window_ns, 0, sizeof(record->window_ns));
+        memset(record->in_window.times, 0, sizeof(record->in_window.times));
     }
+    /* Thread ids wrap, so they only order threads that one reading found. */
+    if (!record->in_window.birth_order)
+        record->in_window.birth_order = reader->readings << 32 | slot->tid;
     for (int wait = 0; wait < WAIT_REASONS; wait++)
         times[1 + reason_of_wait[wait]] = slot->totals.wait_ns[wait];
     if (slot->state == THREAD_RUNNING) {
@@ -185,6 +191,7 @@ void offcpu_threads_read(struct probe *probe, bool last)
     struct thread_slot slot;
 
     (void)last;
+    reader->readings++;
     thread_slots_extend(&reader->slots);
     for (uint32_t index = 1; index < reader->slots.end; index++) {
         if (!thread_slots_copy(&reader->slots, index, &slot))
