@@ -63,6 +63,7 @@ $1/lib%.a:
 	$$(AR) rcs $$@ $$^
 $(call objects,otlp,$1): | $(PROTO_SOURCES)
 $(call objects,probe,$1): | $(SKELETONS)
+$1/exporter/report/html_page.o: exporter/report/html.css
 -include $(shell find $1 -name '*.d' 2>/dev/null)
 endef
 $(eval $(call flavour,$(BUILD)/obj,$$(CC) $$(CFLAGS)))
