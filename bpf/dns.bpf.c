@@ -24,6 +24,7 @@ struct packet {
     struct endpoint server;
     __u32 transport_at;
     __u8 protocol;
+    bool ipv4;
 };
 
 static __always_inline __u8 byte_at(struct __sk_buff *skb, __u32 at)
@@ -42,6 +43,7 @@ static __always_inline void read_ip_header(struct __sk_buff *skb, struct packet 
     if (first >> 4 == 4) {
         packet->transport_at = (first & 0xf) * 4;
         packet->protocol = byte_at(skb, 9);
+        packet->ipv4 = true;
         packet->server.address[2] = bpf_htonl(0xffff);
         bpf_skb_load_bytes(skb, egress ? 16 : 12, &packet->server.address[3], 4);
         return;
@@ -63,6 +65,22 @@ static __always_inline struct bpf_sock *connected_to_dns(struct __sk_buff *skb)
     return sk && sk->dst_port == DNS_PORT ? sk : NULL;
 }
 
+static __always_inline void take_socket_peer(const struct bpf_sock *sk, struct packet *packet)
+{
+    /* Volatile, as the verifier takes each of a socket's fields only at a constant offset. */
+    const volatile struct bpf_sock *fields = sk;
+    __u32 *address = packet->server.address, ipv4 = fields->dst_ip4;
+
+    if (packet->ipv4) {
+        address[3] = ipv4;
+        return;
+    }
+    address[0] = fields->dst_ip6[0];
+    address[1] = fields->dst_ip6[1];
+    address[2] = fields->dst_ip6[2];
+    address[3] = fields->dst_ip6[3];
+}
+
 static __always_inline bool read_packet(struct __sk_buff *skb, struct packet *packet, bool egress)
 {
     struct bpf_sock *sk = egress ? connected_to_dns(skb) : NULL;
@@ -71,8 +89,8 @@ static __always_inline bool read_packet(struct __sk_buff *skb, struct packet *pa
     read_ip_header(skb, packet, egress);
     bpf_skb_load_bytes(skb, packet->transport_at + (egress ? 2 : 0), &port, sizeof(port));
     packet->server.port = 53;
-    if (sk && packet->server.address[2] == bpf_htonl(0xffff))
-        packet->server.address[3] = sk->dst_ip4;
+    if (sk)
+        take_socket_peer(sk, packet);
     return sk || port == DNS_PORT;
 }
 
@@ -171,24 +189,32 @@ static struct dns_message swept_query;
 static long sweep_query(void *map, const struct query_key *key, const struct dns_message *query,
                         const struct sweep *sweep)
 {
+    static const struct resolver unknown;
     const __u64 *emptied_ns = bpf_map_lookup_elem(&emptied, &query->cgroup);
-    const struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &query->socket);
+    const struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &query->socket) ?: &unknown;
     bool run_ended = emptied_ns && *emptied_ns > query->time_ns;
-    __u64 watched_until = run_ended ? *emptied_ns : sweep->now;
-    bool timed_out = elapsed(query->time_ns, watched_until) >= DNS_TIMEOUT_NS;
+    __u64 watched_until = run_ended ? *emptied_ns : sweep->now, gap_ns = resolver->gap_ns;
+    bool overdue = elapsed(query->time_ns, watched_until) >= DNS_TIMEOUT_NS;
+    /* At the first truncated reply glibc turns to TCP, and closes the socket on its other query. */
+    bool moved_on = resolver->got_truncated && resolver->closed_ns;
 
-    if (!query->cgroup || (!timed_out && !run_ended && !sweep->last))
+    if (!query->cgroup || (!overdue && !run_ended && !moved_on && !sweep->last))
         return 0;
-    if (settle(key, query, &swept_query, timed_out ? DNS_TIMEOUT : DNS_OTHER,
-               resolver && resolver->closed_ns ? resolver->closed_ns : watched_until))
-        dns_count(&swept_query);
+    if (!settle(key, query, &swept_query, overdue && !moved_on && !gap_ns ? DNS_TIMEOUT : DNS_OTHER,
+                gap_ns ?: resolver->closed_ns ?: watched_until))
+        return 0;
+    swept_query.cut_short = swept_query.outcome == DNS_OTHER;
+    if (swept_query.cut_short && gap_ns)
+        count_loss(LOSS_UNMATCHED);
+    dns_count(&swept_query);
     return 0;
 }
 
+/* Not left to the socket's release: it may stay open for days, or send after it was closed. */
 static long sweep_resolver(void *map, const __u64 *socket, const struct resolver *resolver,
                            const struct sweep *sweep)
 {
-    if (resolver->closed_ns && elapsed(resolver->closed_ns, sweep->now) > DNS_TIMEOUT_NS)
+    if (resolver->asked_ns && elapsed(resolver->asked_ns, sweep->now) > DNS_TIMEOUT_NS)
         bpf_map_delete_elem(map, socket);
     return 0;
 }

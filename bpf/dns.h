@@ -31,7 +31,8 @@ struct dns_message {
     __u64 time_ns;
     __u64 end_ns;
     struct endpoint server;
-    __u16 over_tcp;
+    __u8 over_tcp;
+    __u8 cut_short; /* its outcome is unknown, which is no failure */
     __u16 outcome;
     struct dns_head head;
 };

@@ -22,7 +22,10 @@ struct query_key {
 };
 
 struct resolver {
+    __u64 asked_ns; /* its latest query */
     __u64 closed_ns;
+    __u64 gap_ns; /* when its TCP stream had a gap, after which a reply may go unread */
+    __u64 got_truncated;
     __u64 waited_until_ns;
     __s64 in_flight;
     struct question recent[2]; /* for a reply that leaves the question out */
@@ -119,7 +122,7 @@ __noinline int dns_count(const struct dns_message *query)
     tally_sample(tally, duration);
     if (outcome == DNS_OK || outcome == DNS_NXDOMAIN)
         follow_search(tally, query, outcome, wait_ns, end_ns);
-    if (outcome == DNS_OK && duration < config.slow_ns)
+    if (query->cut_short || (outcome == DNS_OK && duration < config.slow_ns))
         return 0;
 
     struct dns_event *event = event_begin(tally, query->cgroup, duration, sizeof(*event));
@@ -210,6 +213,7 @@ __noinline int dns_on_query(struct dns_message *query)
         find_or_add(&resolvers, &key.socket, &empty_tally, LOSS_TRACKING_FULL);
     if (!resolver)
         return 0;
+    resolver->asked_ns = query->time_ns;
 
     struct dns_message *earlier = bpf_map_lookup_elem(&queries, &key);
     if (earlier) {
@@ -257,6 +261,14 @@ static __always_inline struct dns_message *find_by_id(struct query_key *key)
     return NULL;
 }
 
+static __always_inline void note_truncation(__u64 socket)
+{
+    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &socket);
+
+    if (resolver)
+        resolver->got_truncated = true;
+}
+
 /* True if `reply` has become a settled lookup. */
 __noinline int dns_on_reply(struct dns_message *reply)
 {
@@ -274,6 +286,8 @@ __noinline int dns_on_reply(struct dns_message *reply)
         query = find_by_id(&key);
     else
         count_loss(LOSS_MALFORMED);
+    if (query && DNS_IS_TRUNCATED(&reply->head))
+        note_truncation(key.socket);
     return query && settle(&key, query, reply, outcome_of(DNS_RCODE(&reply->head)), reply->time_ns);
 }
 

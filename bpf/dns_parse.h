@@ -29,6 +29,7 @@ struct dns_head {
 #define DNS_ID(head) DNS_U16(head, 0)
 #define DNS_IS_REPLY(head) ((head)->bytes[2] >> 7)
 #define DNS_OPCODE(head) ((head)->bytes[2] >> 3 & 0xf)
+#define DNS_IS_TRUNCATED(head) ((head)->bytes[2] >> 1 & 1)
 #define DNS_RCODE(head) ((head)->bytes[3] & 0xf)
 #define DNS_QUESTIONS(head) DNS_U16(head, 4)
 

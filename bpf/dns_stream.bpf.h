@@ -7,7 +7,9 @@
 
 struct stream {
     __u32 next_sequence;
-    __u32 in_step;
+    __u8 in_step;
+    __u8 started;
+    __u8 guessing;      /* that a message began where it resumed after a gap */
     __u32 length_bytes; /* of the current message's two, how many were read */
     __u32 length;
     __u32 to_skip;
@@ -17,7 +19,8 @@ struct stream {
 };
 
 struct connection {
-    struct stream streams[2]; /* replies, queries */
+    struct stream queries, replies;
+    struct stream early_replies; /* segments that overtook a lost one are not seen again */
 };
 
 BPF_TABLE(connections, BPF_MAP_TYPE_SK_STORAGE, int, struct connection, 0, BPF_F_NO_PREALLOC);
@@ -63,6 +66,11 @@ __noinline int dns_stream_step(struct __sk_buff *skb, struct stream *stream, __u
             read_length_byte(skb, stream);
     if (stream->length_bytes < 2 || !read_head(skb, stream))
         return 0;
+    if (stream->guessing && !dns_name_size(&stream->message.head)) {
+        stream->in_step = false;
+        return 0;
+    }
+    stream->guessing = false;
     stream->to_skip = stream->length - stream->message.head.size;
     stream->length_bytes = 0;
 
@@ -72,27 +80,55 @@ __noinline int dns_stream_step(struct __sk_buff *skb, struct stream *stream, __u
     return 1;
 }
 
-/* Moves the stream to a segment that starts past what was read. False if it is out of order. */
-static __always_inline bool cross_gap(struct stream *stream, struct bpf_sock *sk, __u32 sequence,
-                                      bool egress)
+/* Moves the stream to `sequence`, if all that lies between was to be skipped anyway. */
+static __always_inline bool skip_to(struct stream *stream, __u32 sequence)
 {
     __u32 gap = sequence - stream->next_sequence;
 
-    if (stream->in_step && gap <= stream->to_skip) {
-        stream->to_skip -= gap;
-    } else {
-        struct bpf_tcp_sock *tcp = bpf_tcp_sock(sk);
-        if (!egress && tcp && (__s32)(sequence - tcp->rcv_nxt) > 0)
-            return false;
-        stream->to_skip = stream->length_bytes = 0;
-    }
+    if (!stream->in_step || gap > stream->to_skip)
+        return false;
+    stream->to_skip -= gap;
     stream->next_sequence = sequence;
-    stream->in_step = true;
     return true;
 }
 
-static __always_inline void read_segment(struct __sk_buff *skb, __u32 tcp_at,
-                                         const struct endpoint *server, bool egress)
+static __always_inline void restart(struct __sk_buff *skb, struct stream *stream, __u32 sequence,
+                                    bool after_gap)
+{
+    __u64 socket = bpf_get_socket_cookie(skb);
+    struct resolver *resolver = after_gap ? bpf_map_lookup_elem(&resolvers, &socket) : NULL;
+
+    if (resolver)
+        resolver->gap_ns = bpf_ktime_get_ns();
+    stream->to_skip = stream->length_bytes = 0;
+    stream->next_sequence = sequence;
+    stream->in_step = stream->started = true;
+    stream->guessing = after_gap;
+}
+
+/* The stream that reads this segment, placed at or past its start. */
+static __always_inline struct stream *stream_for(struct __sk_buff *skb, struct bpf_sock *sk,
+                                                 struct connection *connection, __u32 sequence,
+                                                 bool egress)
+{
+    struct stream *stream = egress ? &connection->queries : &connection->replies;
+
+    if ((stream->in_step && (__s32)(sequence - stream->next_sequence) < 0) ||
+        skip_to(stream, sequence))
+        return stream;
+    if (!egress && skip_to(&connection->early_replies, sequence))
+        return &connection->early_replies;
+
+    struct bpf_tcp_sock *tcp = egress ? NULL : bpf_tcp_sock(sk);
+    bool early = tcp && (__s32)(sequence - tcp->rcv_nxt) > 0;
+    if (early)
+        stream = &connection->early_replies;
+    restart(skb, stream, sequence, early || stream->started);
+    return stream;
+}
+
+static __noinline void read_segment(struct __sk_buff *skb, __u32 tcp_at,
+                                    const struct endpoint *server, bool egress)
 {
     struct {
         __be32 ports, sequence, acknowledged;
@@ -112,10 +148,7 @@ static __always_inline void read_segment(struct __sk_buff *skb, __u32 tcp_at,
         return;
     }
 
-    struct stream *stream = &connection->streams[egress];
-    if ((!stream->in_step || (__s32)(sequence - stream->next_sequence) > 0) &&
-        !cross_gap(stream, sk, sequence, egress))
-        return;
+    struct stream *stream = stream_for(skb, sk, connection, sequence, egress);
     __u32 already_read = stream->next_sequence - sequence;
     if (already_read >= skb->len - payload_at)
         return;

@@ -9,8 +9,17 @@
 
 const volatile struct tcp_config tcp_config = {};
 
-/* Only connections that retransmit have one: their segs_out as last counted. */
-BPF_TABLE(counted_segments, BPF_MAP_TYPE_SK_STORAGE, int, __u32, 0, BPF_F_NO_PREALLOC);
+struct tcp_sock___counters {
+    __u32 segs_out;
+    __u32 total_retrans;
+} __attribute__((preserve_access_index));
+
+struct counted {
+    __u32 sent, retransmitted;
+};
+
+/* Only connections that retransmit have one: the kernel's counters as last read. */
+BPF_TABLE(counted_segments, BPF_MAP_TYPE_SK_STORAGE, int, struct counted, 0, BPF_F_NO_PREALLOC);
 
 struct retransmit {
     struct endpoint peer;
@@ -59,11 +68,16 @@ static __always_inline void record(__u64 cgroup, const struct retransmit *retran
     event_submit(event);
 }
 
-static __always_inline __u32 sent_since(struct sock *sk, __u32 *counted)
+/* An abort or a failed connect zeroes both counters. Only the second tells that from a wrap. */
+static __always_inline __u32 sent_since(struct sock *sk, struct counted *counted,
+                                        __u32 retransmitted)
 {
-    __u32 total = BPF_CORE_READ((struct tcp_sock *)sk, segs_out), sent = total - *counted;
+    struct tcp_sock___counters *tcp = (void *)sk;
+    struct counted now = {BPF_CORE_READ(tcp, segs_out), BPF_CORE_READ(tcp, total_retrans)};
+    bool was_zeroed = now.retransmitted < counted->retransmitted + retransmitted;
+    __u32 sent = now.sent - (was_zeroed ? 0 : counted->sent);
 
-    *counted = total;
+    *counted = now;
     return sent;
 }
 
@@ -95,9 +109,10 @@ int rp_tcp_resend(__u64 *ctx)
         retransmit.timeout_ns = BPF_CORE_READ(connection, icsk_rto) * tcp_config.jiffy_ns;
     read_peer(&sk->__sk_common, &retransmit.peer);
 
-    __u32 *counted = bpf_sk_storage_get(&counted_segments, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    struct counted *counted =
+        bpf_sk_storage_get(&counted_segments, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
     if (counted)
-        retransmit.sent = sent_since(sk, counted);
+        retransmit.sent = sent_since(sk, counted, retransmit.segments);
     else
         count_loss(LOSS_TRACKING_FULL);
     record(cgroup, &retransmit);
@@ -127,12 +142,12 @@ SEC("tp_btf/tcp_destroy_sock")
 int rp_tcp_closed(__u64 *ctx)
 {
     struct sock *sk = (struct sock *)ctx[0];
-    __u32 *counted = bpf_sk_storage_get(&counted_segments, sk, 0, 0);
+    struct counted *counted = bpf_sk_storage_get(&counted_segments, sk, 0, 0);
 
     if (!counted)
         return 0;
     struct tally *tally = tally_of(sk->sk_cgrp_data.cgroup->kn->id, TCP_PHASE_ESTABLISHED, 0);
     if (tally)
-        tally_add(tally, TCP_SENT, sent_since(sk, counted));
+        tally_add(tally, TCP_SENT, sent_since(sk, counted, 0));
     return 0;
 }
