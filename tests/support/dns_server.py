@@ -122,6 +122,7 @@ class DnsServer:
             self._start(self._serve_connection, connection)
 
     def _serve_connection(self, connection):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with connection, connection.makefile("rb") as stream:
             while message := read_framed(stream):
                 self._handle(message, "tcp", lambda reply: connection.sendall(framed(reply)))

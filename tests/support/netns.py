@@ -105,7 +105,8 @@ class Namespace:
 
     def lose(self, percent, match="meta l4proto tcp"):
         """Drops that share of arriving packets. A GSO packet goes as a whole."""
-        self.set_rules("input", f"{match} numgen random mod 1000 < {round(percent * 10)} drop")
+        chance = f"numgen random mod 1000 < {round(percent * 10)}" if percent < 100 else ""
+        self.set_rules("input", f"{match} {chance} drop")
 
 
 def join(near, far, subnet=0):
