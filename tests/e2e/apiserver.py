@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from e2e.server import HttpError, fetch, free_addresses, serving, wait_for, write_config
+from e2e.server import HttpError, fetch, free_addresses, serving, write_config
 from support.certs import Certs, make_certs
+from support.waiting import wait_for
 
 AGENT = "runprobe"
 AGENT_RULES = [

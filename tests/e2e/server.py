@@ -6,14 +6,15 @@ import os
 import socket
 import ssl
 import subprocess
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-BUILD = Path(os.environ.get("RUNPROBE_BUILD") or Path(__file__).resolve().parents[2] / "build")
+from support.paths import BUILD
+from support.waiting import wait_for
+
 BACKENDS = Path(os.environ.get("RUNPROBE_BACKENDS") or BUILD / "backends").absolute()
 DEADLINE_S = 120
 LOG_LINES_SHOWN = 40
@@ -63,16 +64,6 @@ def fetch(
         raise HttpError(error.code, f"{request.full_url}: {error.code} {body}") from None
 
 
-def wait_for(condition: Callable, what: str, timeout: float = DEADLINE_S):
-    """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(0.1)
-    return value
-
-
 def write_config(path: Path, config: dict) -> Path:
     """JSON is YAML too."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -115,7 +106,7 @@ def serving(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
     try:
-        wait_for(lambda: _is_ready(process, ready), f"{name} to be ready")
+        wait_for(lambda: _is_ready(process, ready), f"{name} to be ready", DEADLINE_S)
         yield
     except Exception as error:
         tail = log.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:]
