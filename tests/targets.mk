@@ -1,9 +1,11 @@
 # Tests, linters and the demo. Each public target installs what it needs first.
-.PHONY: test test-programs test-e2e test-vm test-deps lint format demo
+.PHONY: test test-programs test-e2e test-vm test-vm-more test-deps lint format demo
 
 JOBS := -j$(shell nproc)
 VENV := $(BUILD)/venv
-PYTEST = RUNPROBE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -B -m pytest -c tests/pytest.ini
+export RUNPROBE_BUILD := $(abspath $(BUILD))
+QUIET := --no-print-directory -s $(JOBS)
+PYTEST = $(VENV)/bin/python -B -m pytest -c tests/pytest.ini
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(eval $(call flavour,$(BUILD)/san,$$(CC) $(SANITIZE)))
@@ -36,16 +38,49 @@ $(VENV)/ready: tests/requirements.txt
 	@touch $@
 
 test: test-deps
-	@$(MAKE) --no-print-directory -s $(JOBS) test-programs
+	@$(MAKE) $(QUIET) test-programs
 	$(PYTEST) tests/unit tests/fuzz tests/kernel $(PYTEST_FLAGS)
+
+test-e2e: test-deps
+	@deploy/install-packages.sh tests/e2e/packages.txt tests/demo/packages.txt
+	@$(MAKE) $(QUIET) all
+	tests/e2e/fetch-backends.sh $(BUILD)/backends
+	$(PYTEST) tests/e2e $(PYTEST_FLAGS)
+
+GUEST_KERNELS := 6.1 6.12
+
+test-vm: test-deps
+	@deploy/install-packages.sh tests/vm/packages.txt
+	@$(MAKE) $(QUIET) all $(WORKLOADS)
+	@status=0; for kernel in $(GUEST_KERNELS); do \
+		echo "Linux $$kernel:"; \
+		tests/vm/run.py --kernel $$kernel -- $(PYTEST) tests/kernel $(PYTEST_FLAGS) || status=1; \
+	done; exit $$status
+
+# A kernel that is too old, and arm64. The arm64 guest's root is also the sysroot of its build.
+test-vm-more: test-deps
+	@deploy/install-packages.sh tests/vm/packages.txt tests/vm/packages-arm64.txt
+	@$(MAKE) $(QUIET) all
+	@root=$$(tests/vm/run.py --kernel 6.1-arm64 --print-root) && \
+		PKG_CONFIG_SYSROOT_DIR=$$root PKG_CONFIG_LIBDIR=$$root/usr/lib/aarch64-linux-gnu/pkgconfig \
+		$(MAKE) $(QUIET) BUILD=$(BUILD)/arm64 ARCH=aarch64 SYSROOT=$$root LDFLAGS=-fuse-ld=lld \
+		CC="$(CLANG) --target=aarch64-linux-gnu --sysroot=$$root"
+	@status=0; \
+	tests/vm/run.py --kernel 5.10 -- $(PYTEST) tests/vm/test_old_kernel.py || status=1; \
+	$(PYTEST) tests/vm/test_arm64.py || status=1; exit $$status
+
+demo: deps
+	@deploy/install-packages.sh tests/demo/packages.txt
+	@$(MAKE) $(QUIET) all
+	@exec /usr/bin/python3 -B tests/demo/run.py
 
 C_FILES = $(shell find bpf exporter mapping tests -name '*.[ch]')
 SHELL_FILES = .ci/run $(shell find deploy tests -name '*.sh')
 
 lint: test-deps
-	@$(MAKE) --no-print-directory -s $(JOBS) $(PROTO_SOURCES) $(SKELETONS)
+	@$(MAKE) $(QUIET) $(PROTO_SOURCES) $(SKELETONS)
 	clang-format --dry-run --Werror $(C_FILES)
-	@$(MAKE) --no-print-directory -s -k $(JOBS) $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+	@$(MAKE) $(QUIET) -k $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 	shellcheck $(SHELL_FILES)
 	$(VENV)/bin/ruff check tests
 	$(VENV)/bin/ruff format --check tests

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Run a command as root in a QEMU guest with a Debian kernel and pure cgroup v2.
 
-The guest sees the host's files, and its changes to them are lost, except under --out. It has two
-CPUs and no network device. The exit status is the command's; or 124 after --timeout; or 125 if
-the guest died or could not be prepared.
+The guest sees the host's files, and its changes to them are lost, except under --out and in
+$RUNPROBE_TEST_COUNTS. It has two CPUs and no network device. The exit status is the command's; or
+124 after --timeout; or 125 if the guest died or could not be prepared.
 """
 
 import argparse
@@ -18,9 +18,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from support.paths import CHECKOUT
 from vm import debian, images, nfs, qemu
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+COUNTS_VARIABLE = "RUNPROBE_TEST_COUNTS"
+CONTROL_IN_GUEST = "/run/guest/control"
 TIMED_OUT = 124
 GUEST_FAILED = 125
 CONSOLE_LINES_SHOWN = 80
@@ -55,6 +57,7 @@ def guest_environment(options: argparse.Namespace) -> dict[str, str]:
         if name in ("CI", "HOME") or name.startswith("RUNPROBE_")
     }
     environment |= {"PATH": debian.PATH, "LANG": "C.UTF-8", "RUNPROBE_TEST_GUEST": options.kernel}
+    environment[COUNTS_VARIABLE] = f"{CONTROL_IN_GUEST}/counts"
     if options.architecture == "amd64":
         environment[nfs.TOOLS_VARIABLE] = str(nfs.fetch_tools())
     return environment
@@ -97,7 +100,7 @@ def failure(status: int, message: str, console: Path) -> int:
 
 
 def supervise(command: list[str], control: Path, timeout: float) -> int:
-    for name in ("stdout", "stderr", "status", "console"):
+    for name in ("stdout", "stderr", "status", "console", "counts"):
         (control / name).touch()
     # QEMU must not outlive this process, even if that is killed outright.
     tied = [debian.program("setpriv"), "--pdeathsig", "KILL", *command]
@@ -111,6 +114,12 @@ def supervise(command: list[str], control: Path, timeout: float) -> int:
     if not ended:
         return failure(TIMED_OUT, f"the guest ran past {timeout:g} s", control / "console")
     return failure(GUEST_FAILED, "the guest died before the command ended", control / "console")
+
+
+def pass_on_counts(control: Path) -> None:
+    if counts := os.environ.get(COUNTS_VARIABLE):
+        with open(counts, "a") as file:
+            file.write((control / "counts").read_text())
 
 
 def run(options: argparse.Namespace, control: Path) -> int:
@@ -130,7 +139,9 @@ def run(options: argparse.Namespace, control: Path) -> int:
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
         command += qemu.share("out", options.out, writable=True)
-    return supervise(command, control, options.timeout)
+    status = supervise(command, control, options.timeout)
+    pass_on_counts(control)
+    return status
 
 
 def main() -> int:

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Usage: arm64-job.sh RUNPROBE OUT
+# Runs in the arm64 guest, which has no Python. test_arm64.py reads what it leaves in OUT.
+set -eu
+runprobe=$1
+cd "$2"
+
+record() {
+    "$runprobe" exec --run-id "$1" --store store --window 1s -- "${@:2}"
+}
+
+mkdir /sys/fs/cgroup/check
+"$runprobe" check --format json --cgroup-root /sys/fs/cgroup/check >check.json || true
+record sleep sleep 5
+# shellcheck disable=SC2016 # for the inner shell
+record spin bash -c 'while ((SECONDS < 4)); do :; done; read -r ns _ </proc/$$/schedstat
+    echo "$ns" >spin.ns'

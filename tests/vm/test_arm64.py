@@ -1,0 +1,52 @@
+"""The arm64 build, in the arm64 guest. `make test-vm-more` builds it."""
+
+import json
+import subprocess
+
+import pytest
+
+from support.agent import report, stored_spans
+from support.paths import BUILD, CHECKOUT
+
+SLEEP_S = 5
+TOLERANCE = 0.2
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    out, here = tmp_path_factory.mktemp("arm64"), CHECKOUT / "tests/vm"
+    guest = [here / "run.py", "--kernel", "6.1-arm64", "--out", out]
+    subprocess.run([*guest, "--", here / "arm64-job.sh", BUILD / "arm64/runprobe", out], check=True)
+    return out
+
+
+def test_every_probe_loads(out):
+    check = json.loads((out / "check.json").read_text())
+    assert check["arch"] == "aarch64"
+    assert check["ok"], check["signals"]
+
+
+def test_a_sleep_is_measured(out):
+    totals = report("sleep", out / "store")["totals"]
+    assert totals["offcpu"]["sleep_s"] == pytest.approx(SLEEP_S, rel=TOLERANCE)
+
+
+def test_a_spin_is_measured(out):
+    truth = int((out / "spin.ns").read_text()) / 1e9
+    totals = report("spin", out / "store")["totals"]
+    assert totals["cpu"]["time_s"] == pytest.approx(truth, rel=TOLERANCE)
+
+
+def test_a_wait_counts_while_it_is_still_open(out):
+    windows = [s for s in stored_spans(out / "store") if s["attributes"]["ml.run.id"] == "sleep"]
+    asleep_throughout = [
+        window
+        for window in windows
+        if window["attributes"]["runprobe.offcpu.sleep_s"] > 0
+        and window["attributes"]["runprobe.cpu.time_s"] == 0
+    ]
+    assert len(asleep_throughout) >= 2
+    for window in asleep_throughout:
+        length_s = (int(window["endTimeUnixNano"]) - int(window["startTimeUnixNano"])) / 1e9
+        measured_s = window["attributes"]["runprobe.offcpu.sleep_s"]
+        assert measured_s == pytest.approx(length_s, rel=TOLERANCE)
