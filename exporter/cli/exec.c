@@ -140,9 +140,13 @@ static int run_in_cgroup(struct execution *execution, struct error *error)
 static void reserve_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
             return;
 }
+
+/* Before the libraries' constructors, one of which opens a descriptor. */
+__attribute__((section(".preinit_array"),
+               used)) static void (*const at_load)(void) = reserve_closed_streams;
 
 int command_exec(const struct settings *settings)
 {
@@ -150,7 +154,6 @@ int command_exec(const struct settings *settings)
     struct error error;
     int result = name_run(settings, &execution.pod, &error);
 
-    reserve_closed_streams();
     caller_find(&execution.caller);
     if (result < 0 || probes_check_host(&error) < 0 ||
         exec_child_fork(settings->operands, &execution.caller, &execution.child, &error) < 0) {

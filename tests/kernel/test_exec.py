@@ -28,6 +28,7 @@ import os, signal
 wanted = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1,
           signal.SIGUSR2, signal.SIGRTMIN}
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+signal.alarm(60)  # so that a lost signal cannot hang the test
 print(os.getpid(), flush=True)
 while (number := signal.sigwait(wanted)) != signal.SIGRTMIN:
     print(number.name, flush=True)
@@ -237,6 +238,7 @@ def test_block_io_is_measured_with_the_io_controller_off(runner):
     assert row_of(runner.report(), disk)["reads"] == 50
 
 
+@host_only
 def test_nothing_is_left_but_a_daemon_which_lives_on(runner):
     script = f"""{OWN_CGROUP}; mkdir -p "$own/a/b" "$own/c"
         sleep 300 >/dev/null 2>&1 & echo $! >"$own/a/b/cgroup.procs"; echo $!; read _; true"""
