@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import subprocess
 import threading
 import time
 import uuid
@@ -10,10 +11,10 @@ from collections import Counter
 
 import pytest
 
-from support.agent import report, runprobe
+from support.agent import clean_environment, report
 from support.dns_client import ask, dns_network
 from support.dns_server import AAAA, TXT, A, DnsServer, framed, query, read_framed
-from support.paths import WORKLOADS
+from support.paths import RUNPROBE, WORKLOADS
 from support.waiting import wait_for
 
 BOTH_FAMILIES = pytest.mark.parametrize("family", ["ipv4", "ipv6"])
@@ -140,10 +141,13 @@ def test_a_query_cut_short_by_its_pods_end_is_no_timeout_and_no_failure(client):
 
 def test_a_query_cut_short_by_the_end_of_exec_is_no_timeout(network, log, tmp_path):
     run, conf = uuid.uuid4().hex, f"nameserver {network.far.ipv4}"
-    command = ["timeout", "2", WORKLOADS / "resolve", "answered.test", "drop.test"]
-    arguments = ["exec", "--run-id", run, "--store", tmp_path, "--", *command]
-    done = runprobe(*arguments, prefix=network.near.wrap([], conf))
-    assert done.returncode == 124, done.stderr
+    command = [RUNPROBE, "exec", "--run-id", run, "--store", tmp_path, "--"]
+    command += [WORKLOADS / "resolve", "answered.test", "drop.test"]
+    with subprocess.Popen(network.near.wrap(command, conf), env=clean_environment()) as process:
+        try:
+            wait_for(lambda: len(log) >= 4, "the unanswered queries", timeout=120)
+        finally:
+            process.terminate()
     totals = report(run, tmp_path)["totals"]["dns"]
     assert (totals["queries"], totals["timeouts"]) == (len(log), 0) == (4, 0)
 

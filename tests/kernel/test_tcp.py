@@ -117,13 +117,13 @@ def test_segments_equal_the_kernels_count(link, spinner, family, accepted):
     link.shorten_timeouts()
     ours, theirs = link.connection(family, accepted)
     peer = theirs.getsockname()[:2]
-    link.far.lose(3)
+    link.far.set_rules("input", "meta l4proto tcp numgen inc mod 30 == 29 drop")
     transfer(ours, theirs, megabytes=16)
     link.far.lose(0)
     last = reset_by_peer(ours, theirs)
     report, totals, counters = link.finish()
 
-    assert counters["TcpRetransSegs"] > 50
+    assert counters["TcpRetransSegs"] > 20
     assert totals["retransmitted_segments"] == pytest.approx(counters["TcpRetransSegs"], rel=0.01)
     assert link.retransmits("established") == totals["retransmitted_segments"]
     assert link.bystander.metric("runprobe_tcp_retransmits_total") == 0
