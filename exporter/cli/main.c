@@ -14,6 +14,8 @@ static const struct command {
     [COMMAND_CHECK] = {"check", "", "Say which signals work on this host", command_check},
     [COMMAND_RUNS] = {"runs", "", "List the recorded runs, newest first", command_runs},
     [COMMAND_REPORT] = {"report", " RUN", "Show what a run waited for", command_report},
+    [COMMAND_PUBLISH] = {"publish", " RUN", "Attach a run's diagnosis to it in Polyaxon",
+                         command_publish},
 };
 
 static void print_usage(FILE *out)
@@ -22,7 +24,7 @@ static void print_usage(FILE *out)
           "Usage: runprobe COMMAND [FLAGS]\n\n",
           out);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].summary);
     fputs("\nTry:  sudo runprobe exec -- python3 train.py\n"
           "`runprobe COMMAND --help` lists a command's flags; --version prints the version.\n",
           out);

@@ -6,6 +6,7 @@
 #include "exporter/cli/caller.h"
 #include "exporter/report/json.h"
 #include "exporter/report/run_reader.h"
+#include "exporter/report/source_remote.h"
 #include "exporter/report/source_store.h"
 #include "mapping/run_id.h"
 
@@ -14,8 +15,20 @@ enum { URL_SIZE = 2048, MAX_RUNS_SEARCHED_BY_NAME = 200, PROGRESS_FROM_TRACES = 
 int reading_open_source(const struct settings *settings, struct span_source **ret_source,
                         struct error *error)
 {
+    const struct remote_access access = {
+        .url = settings->jaeger_url ?: settings->tempo_url,
+        .token = settings->source_token,
+        .token_file = settings->source_token_file,
+        .headers = settings->headers,
+        .ca_file = settings->ca_file,
+        .cert_file = settings->cert_file,
+        .key_file = settings->key_file,
+    };
     struct store_choice stores;
 
+    if (access.url)
+        return source_remote_new(settings->jaeger_url ? &jaeger_backend : &tempo_backend, &access,
+                                 run_id_to_trace, ret_source, error);
     store_choice_make(settings->store, &stores);
     return source_store_new(stores.dirs, ret_source) < 0 ? error_no_memory(error) : 0;
 }
@@ -90,7 +103,7 @@ int reading_read_run(const struct settings *settings, struct span_source *source
     return result == -EINVAL ? -EIO : result;
 }
 
-void reading_identity(const json_t *report, struct run_identity *ret_run)
+static void identity_of(const json_t *report, struct run_identity *ret_run)
 {
     const json_t *run = json_object_get(report, "run");
 
@@ -99,6 +112,29 @@ void reading_identity(const json_t *report, struct run_identity *ret_run)
     TEXT_COPY(ret_run->platform, json_string_value(json_object_get(run, "platform")));
     TEXT_COPY(ret_run->owner, json_string_value(json_object_get(run, "owner")));
     TEXT_COPY(ret_run->project, json_string_value(json_object_get(run, "project")));
+}
+
+int reading_open_polyaxon(const struct settings *settings, const json_t *report,
+                          struct polyaxon_target manner, struct polyaxon **ret_polyaxon,
+                          struct error *error)
+{
+    const struct remote_access access = {
+        .url = settings->polyaxon_url,
+        .token = settings->polyaxon_token,
+        .token_file = settings->polyaxon_token_file,
+        .ca_file = settings->polyaxon_ca_file,
+    };
+    struct run_identity typed, recorded;
+    char uuid[RUN_UUID_SIZE];
+
+    if (run_id_parse(settings->operands[0], &typed, error) < 0)
+        return -EINVAL;
+    identity_of(report, &recorded);
+    /* What the user typed comes first: a run can move to another project after it was recorded. */
+    manner.uuid = run_id_from_uuid(typed.id, uuid) ? uuid : recorded.id;
+    manner.owner = typed.project[0] ? typed.owner : recorded.owner;
+    manner.project = typed.project[0] ? typed.project : recorded.project;
+    return polyaxon_new(&access, &manner, ret_polyaxon, error);
 }
 
 static void link_to_jaeger(json_t *links, const char *base, const char *run_id)
@@ -122,7 +158,7 @@ static void add_links(const struct settings *settings, json_t *report)
     struct run_identity run;
     char url[URL_SIZE];
 
-    reading_identity(report, &run);
+    identity_of(report, &run);
     if (settings->jaeger_ui_url)
         link_to_jaeger(links, settings->jaeger_ui_url, run.id);
     run_url(url, sizeof(url), settings->polyaxon_url, &run);

@@ -5,9 +5,9 @@
 #include <jansson.h>
 
 #include "exporter/cli/settings.h"
+#include "exporter/report/polyaxon.h"
 #include "exporter/report/source.h"
 #include "exporter/report/summary.h"
-#include "mapping/identity.h"
 
 /* The store, Jaeger or Tempo, as the settings say. They must outlive the source. */
 int reading_open_source(const struct settings *settings, struct span_source **ret_source,
@@ -28,8 +28,10 @@ int reading_read_run(const struct settings *settings, struct span_source *source
 int reading_report_of(const struct settings *settings, const struct summary *summary,
                       json_t **ret_report, struct error *error);
 
-/* The id, platform, owner and project of a report's run. */
-void reading_identity(const json_t *report, struct run_identity *ret_run);
+/* The run that the command's operand names. `manner` gives all of the target but its names. */
+int reading_open_polyaxon(const struct settings *settings, const json_t *report,
+                          struct polyaxon_target manner, struct polyaxon **ret_polyaxon,
+                          struct error *error);
 
 /* From now on, this thread's long reads show their progress if standard error is a terminal. */
 void reading_show_progress(void);

@@ -1,5 +1,8 @@
+#include <string.h>
+
 #include "exporter/cli/commands.h"
 #include "exporter/cli/reading.h"
+#include "exporter/report/html.h"
 #include "exporter/report/json.h"
 #include "exporter/report/text.h"
 
@@ -28,6 +31,22 @@ static int find_range(const struct settings *settings, struct span_source *sourc
     return result;
 }
 
+/* The report stands without these facts, so a failure is only a warning. */
+static void add_polyaxon_facts(const struct settings *settings, json_t *report)
+{
+    const char *platform =
+        json_string_value(json_object_get(json_object_get(report, "run"), "platform"));
+    const struct polyaxon_target manner = {.hurried = true};
+    AUTO(polyaxon_free) struct polyaxon *polyaxon = NULL;
+    struct error error;
+
+    if (!settings->polyaxon_url || !platform || strcmp(platform, "polyaxon") != 0)
+        return;
+    if (reading_open_polyaxon(settings, report, manner, &polyaxon, &error) < 0 ||
+        polyaxon_read_run(polyaxon, report, &error) < 0)
+        log_warn("the report lacks the run's status in Polyaxon: %s", error.text);
+}
+
 static int write_report(enum output_format format, const struct summary *summary, json_t *report,
                         struct error *error)
 {
@@ -35,6 +54,8 @@ static int write_report(enum output_format format, const struct summary *summary
 
     if (format == FORMAT_TEXT)
         report_write_text(summary, stdout);
+    else if (format == FORMAT_HTML)
+        result = report_write_html(report, stdout);
     else
         result = report_print_json(json_incref(report), stdout);
     return result < 0 ? error_set(error, -EIO, "cannot write the report") : 0;
@@ -53,6 +74,8 @@ static int report_on(const struct settings *settings, struct span_source *source
                                   range.to_ns, &summary, error);
     if (result == 0)
         result = reading_report_of(settings, &summary, &report, error);
+    if (result == 0)
+        add_polyaxon_facts(settings, report);
     return result ?: write_report(settings->format, &summary, report, error);
 }
 

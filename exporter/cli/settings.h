@@ -62,8 +62,8 @@ enum command_id {
     COMMAND_CHECK,
     COMMAND_RUNS,
     COMMAND_REPORT,
-    COMMAND_SERVE,
     COMMAND_PUBLISH,
+    COMMAND_SERVE,
 };
 
 /*
