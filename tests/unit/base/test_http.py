@@ -1,17 +1,16 @@
 """The libcurl wrapper. The export layer's tests cover TLS, timeouts and proxies."""
 
-import os
 import socket
 import subprocess
 import threading
 import time
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("RUNPROBE_BUILD", Path(__file__).parents[3] / "build"))
+from support.paths import BUILD
+
 DRIVER = BUILD / "san/tests/unit/base/drive_http"
 
 

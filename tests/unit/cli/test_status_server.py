@@ -1,6 +1,5 @@
 import contextlib
 import http.client
-import os
 import select
 import socket
 import subprocess
@@ -9,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("RUNPROBE_BUILD", Path(__file__).parents[3] / "build"))
+from support.paths import BUILD
+
 DRIVER = BUILD / "san/tests/unit/cli/drive_status_server"
 
 

@@ -12,9 +12,9 @@ import pytest
 
 from support.certs import make_certs
 from support.fake_apiserver import FakeApiServer, finished, plain_pod, polyaxon_pod
+from support.paths import BUILD, CHECKOUT
+from support.waiting import wait_for
 
-ROOT = Path(__file__).parents[3]
-BUILD = Path(os.environ.get("RUNPROBE_BUILD", ROOT / "build"))
 DRIVER = BUILD / "san/tests/unit/mapping/drive_pod_watch"
 NODE, RUN = "gpu-1.example", "ab" * 16
 
@@ -28,22 +28,17 @@ class Watch:
         return json.loads(self.process.stdout.readline())
 
     def wait(self, pod=None, **expected):
-        deadline = time.monotonic() + 60
-        while True:
+        def expected_state():
             state = self.ask(pod["metadata"]["uid"] if pod else "")
-            if expected.items() <= state.items():
-                return state
-            assert time.monotonic() < deadline, (expected, state, self.log())
-            time.sleep(0.01)
+            return expected.items() <= state.items() and state
+
+        return wait_for(expected_state, f"the state {expected}")
 
     def log(self):
         return self.log_path.read_text().splitlines()
 
     def wait_for_log(self, text):
-        deadline = time.monotonic() + 60
-        while not any(text in line for line in self.log()):
-            assert time.monotonic() < deadline, self.log()
-            time.sleep(0.01)
+        wait_for(lambda: any(text in line for line in self.log()), f"{text!r} in {self.log_path}")
 
 
 @pytest.fixture
@@ -139,7 +134,7 @@ def test_a_lost_version_relists_and_ends_the_pods_that_went(api, pod, start, fau
     assert [request.query.get("resourceVersion") for request in api.seen("list")] == ["0", None]
 
 
-REAL_ERROR = (ROOT / "tests/data/kubernetes/watch-error.json").read_bytes()
+REAL_ERROR = (CHECKOUT / "tests/data/kubernetes/watch-error.json").read_bytes()
 
 
 @pytest.mark.parametrize(

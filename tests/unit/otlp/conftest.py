@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -7,10 +6,10 @@ import pytest
 from google.protobuf import json_format
 
 from support.certs import make_certs
+from support.paths import BUILD
 from unit.otlp.peers import PATIENCE_S, GrpcReceiver, HttpReceiver
 from unit.otlp.samples import request_of
 
-BUILD = Path(os.environ.get("RUNPROBE_BUILD", Path(__file__).parents[3] / "build"))
 DRIVER = BUILD / "san/tests/unit/otlp/drive_export"
 
 

@@ -23,13 +23,6 @@ REQUESTS = {
 GRPC_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-
-
 def parse_otlp_json(text, signal):
     """Protobuf's strict parser, after the one change that OTLP makes: ids are hex."""
 

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from support.certs import make_certs
-from unit.otlp.peers import wait_for
+from support.waiting import wait_for
 from unit.otlp.samples import attrs, span
 
 BOTH = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
@@ -39,7 +39,7 @@ def test_nothing_is_sent_over_a_bad_handshake(receiver, exporter, certs, tmp_pat
     trusted = other if fault == "unknown authority" else served
     sender = exporter(peer, EXPORTER_OTLP_CERTIFICATE=trusted.ca, BSP_SCHEDULE_DELAY=0)
     sender.add_spans(span())
-    wait_for(lambda: sender.health("retries_total") > 0)
+    wait_for(lambda: sender.health("retries_total") > 0, "a retry")
     assert peer.calls == []
     (line,) = sender.log().splitlines()
     assert "will be retried" in line
@@ -145,6 +145,6 @@ def test_threads_take_no_signal_and_sleep_when_idle(receiver, exporter, protocol
     masks = status_fields(sender, "SigBlk").values()
     assert len(masks) > 2 if protocol == "grpc" else len(masks) == 2
     assert all(int(mask, 16) >> (signal.SIGTERM - 1) & 1 for mask in masks)
-    wait_for(lambda: falls_silent(sender))
+    wait_for(lambda: falls_silent(sender), "the sender to fall silent")
     sender.add_spans(span(2))
     assert (sender.flush(), peer.spans()) == ("", [span(1), span(2)])

@@ -8,7 +8,8 @@ from collections import Counter
 import pytest
 from opentelemetry.proto.metrics.v1 import metrics_pb2
 
-from unit.otlp.peers import Reply, wait_for
+from support.waiting import wait_for
+from unit.otlp.peers import Reply
 from unit.otlp.samples import COUNTER, GAUGE, HISTOGRAM, metric, point, snapshot, values
 
 DELTA = {"EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": "Delta"}
@@ -89,7 +90,7 @@ def test_a_newer_snapshot_replaces_those_that_wait(receiver, exporter):
     sender = exporter(peer)
     for total in (1, 2, 3):
         sender.add_metrics(snapshot(10 * total, metric("total", COUNTER, point(total))))
-        wait_for(lambda: peer.calls)
+        wait_for(lambda: peer.calls, "a request")
     gate.set()
     assert sender.flush() == ""
     assert [m.sum.data_points[0].as_double for m in peer.metrics()] == [3]

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from unit.otlp.peers import Reply, wait_for
+from support.waiting import wait_for
+from unit.otlp.peers import Reply
 from unit.otlp.samples import COUNTER, metric, point, snapshot, span
 
 BOTH = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
@@ -102,7 +103,7 @@ def test_spans_wait_for_a_receiver_that_starts_late(receiver, exporter, protocol
             BSP_MAX_QUEUE_SIZE=3,
         )
         sender.add_spans(*map(span, range(1, 6)))
-        wait_for(lambda: sender.health("retries_total") >= 2)
+        wait_for(lambda: sender.health("retries_total") >= 2, "two retries")
     peer = receiver(protocol, port=port)
     assert sender.flush().startswith("2 of 5 spans")
     assert peer.spans() == [span(1), span(2), span(3)]
@@ -127,7 +128,7 @@ def test_an_attempt_times_out(receiver, exporter, protocol):
     peer.default = Reply(gate=threading.Event())
     sender = exporter(peer, EXPORTER_OTLP_TRACES_TIMEOUT=50, BSP_SCHEDULE_DELAY=0)
     sender.add_spans(span())
-    wait_for(lambda: sender.health("retries_total") > 0)
+    wait_for(lambda: sender.health("retries_total") > 0, "a retry")
     assert sender.health("queue_depth") == 1
 
 
@@ -139,9 +140,9 @@ def test_hung_traces_hold_up_neither_metrics_nor_exit(receiver, exporter, protoc
         well, EXPORTER_OTLP_TRACES_ENDPOINT=hung.url, EXPORTER_OTLP_TIMEOUT=0, BSP_SCHEDULE_DELAY=0
     )
     sender.add_spans(span())
-    wait_for(lambda: hung.calls)
+    wait_for(lambda: hung.calls, "a request")
     sender.add_metrics(snapshot(9, metric("total", COUNTER, point(1))))
-    wait_for(lambda: sender.health("exported_total", "metrics") == 1)
+    wait_for(lambda: sender.health("exported_total", "metrics") == 1, "the metrics' export")
     assert sender.flush(0) == (
         f"1 of 1 spans did not reach 127.0.0.1:{hung.port} (no answer in time)"
     )

@@ -1,21 +1,23 @@
 """proto/ against the official schema."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
-from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, duration_pb2
+from google.protobuf import descriptor_pb2, descriptor_pool
+from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
-ROOT = Path(__file__).parents[3]
+from support.paths import CHECKOUT
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     output = tmp_path_factory.mktemp("schema") / "descriptors"
-    sources = sorted(path.relative_to(ROOT) for path in ROOT.glob("proto/*.proto"))
-    subprocess.run(["protoc-c", f"--descriptor_set_out={output}", *sources], cwd=ROOT, check=True)
+    sources = sorted(path.relative_to(CHECKOUT) for path in CHECKOUT.glob("proto/*.proto"))
+    subprocess.run(
+        ["protoc-c", f"--descriptor_set_out={output}", *sources], cwd=CHECKOUT, check=True
+    )
     pool = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(output.read_bytes()).file:
         pool.Add(file)
@@ -61,6 +63,9 @@ def test_every_otlp_field_matches(files):
     assert compared >= ours.keys()
 
 
-@pytest.mark.parametrize("official", [any_pb2.Any.DESCRIPTOR, duration_pb2.Duration.DESCRIPTOR])
-def test_well_known_types_match(files, official):
-    assert compare(files["rpc"].message_types_by_name[official.name], official) == {official.name}
+def test_every_rpc_field_matches(files):
+    ours = files["rpc"].message_types_by_name
+    compared = set()
+    for official in (status_pb2.Status.DESCRIPTOR, error_details_pb2.RetryInfo.DESCRIPTOR):
+        compared |= compare(ours[official.name], official)
+    assert compared == set(ours) == {"Status", "RetryInfo", "Any", "Duration"}

@@ -7,7 +7,8 @@ import struct
 
 import pytest
 
-from unit.otlp.peers import parse_otlp_json, wait_for
+from support.waiting import wait_for
+from unit.otlp.peers import parse_otlp_json
 from unit.otlp.samples import TRACE_ID, attrs, full_span, span, values
 
 
@@ -70,7 +71,7 @@ def test_a_batch_leaves_when_full_and_otherwise_waits(receiver, exporter):
     peer = receiver()
     sender = exporter(peer, BSP_SCHEDULE_DELAY=3_600_000, BSP_MAX_EXPORT_BATCH_SIZE=3)
     sender.add_spans(*map(span, range(1, 8)))
-    wait_for(lambda: sender.health("exported_total") == 6)
+    wait_for(lambda: sender.health("exported_total") == 6, "every span's export")
     assert [len(call.request.resource_spans) for call in peer.calls] == [3, 3]
     assert sender.health("queue_depth") == 1
 
@@ -78,7 +79,7 @@ def test_a_batch_leaves_when_full_and_otherwise_waits(receiver, exporter):
 def test_a_lone_span_leaves_after_the_delay(receiver, exporter):
     peer = receiver()
     exporter(peer, BSP_SCHEDULE_DELAY=50).add_spans(span())
-    wait_for(lambda: peer.spans() == [span()])
+    wait_for(lambda: peer.spans() == [span()], "the span")
 
 
 def test_the_console_exporter_writes_json_to_standard_error(exporter):
