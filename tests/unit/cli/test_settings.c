@@ -137,9 +137,9 @@ static void wrong_flags_get_one_clean_line(void **state)
     assert_usage(AGENT("--window", "1\n\033[m"), "not '1??[m'");
     assert_usage(AGENT("--cluster-name", "a\nb"), "one line of UTF-8");
     assert_usage(REPORT("a", "--format", "xml"), "text or json");
-    assert_usage(AGENT("--polyaxon-url", "https://me:secret@plx"), "no login");
+    assert_usage(AGENT("--polyaxon", "https://me:secret@plx"), "no login");
     assert_null(strstr(error.text, "secret"));
-    assert_int_equal(AGENT("--polyaxon-url", "https://plx.example:8443/base/"), 0);
+    assert_int_equal(AGENT("--polyaxon", "https://plx.example:8443/base/"), 0);
 }
 
 static void listen_addresses(void **state)
