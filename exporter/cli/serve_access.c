@@ -14,11 +14,9 @@ DEFINE_AUTO(char *, MHD_free)
 /* Takes HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. */
 static bool names_loopback(const char *authority)
 {
-    bool bracketed = authority[0] == '[';
+    size_t length = authority[0] == '[' ? strcspn(authority, "]") + 1 : strcspn(authority, ":");
     char host[MAX_HOST_BYTES];
 
-    authority += bracketed;
-    size_t length = strcspn(authority, bracketed ? "]" : ":");
     snprintf(host, sizeof(host), "%.*s", (int)length, authority);
     return length < sizeof(host) && http_host_is_loopback(host);
 }

@@ -5,7 +5,7 @@
 #include "exporter/base/text.h"
 #include "exporter/report/html_page.h"
 
-enum { MAX_EVENTS = 40, BUCKETS_A_TICK = 6, FIRST_TICK = 2 };
+enum { MAX_EVENTS = 40 };
 
 static struct formatted bound_of(const json_t *bounds, size_t bucket)
 {
@@ -40,13 +40,24 @@ static void write_bars(const json_t *bounds, const json_t *counts, double most, 
                  width * (double)count_at, 58 - height, width * 0.85, height,
                  html_amount(number, UNIT_COUNT).text, bound_of(bounds, count_at).text);
     }
+}
+
+/* Each bucket ends at twice the one before. */
+static void write_scale(const json_t *bounds, size_t buckets, FILE *out)
+{
+    static const struct {
+        double seconds;
+        const char *label;
+    } ticks[] = {{1e-5, "10 us"}, {1e-3, "1 ms"}, {0.1, "100 ms"}, {10, "10 s"}};
+    double first = json_number_value(json_array_get(bounds, 0));
+
     html(out, "<line x2=\"100%%\" y1=\"58.5\" y2=\"58.5\"/>");
-    for (size_t i = FIRST_TICK; i < json_array_size(bounds); i += BUCKETS_A_TICK) {
-        double x = width * (double)(i + 1);
+    for (size_t i = 0; first > 0 && i < ARRAY_SIZE(ticks); i++) {
+        double x = 100 * (log2(ticks[i].seconds / first) + 1) / (double)buckets;
         html(out,
              "<line x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"58\" y2=\"62\"/>"
              "<text x=\"%.2f%%\" y=\"74\">%s</text>",
-             x, x, x, bound_of(bounds, i).text);
+             x, x, x, ticks[i].label);
     }
 }
 
@@ -69,6 +80,7 @@ static void write_histogram(const char *title, const char *label, const json_t *
          quantile_of(bounds, counts, total / 2).text,
          quantile_of(bounds, counts, total * 0.99).text);
     write_bars(bounds, counts, most, out);
+    write_scale(bounds, json_array_size(counts), out);
     html(out, "</svg></figure>\n");
 }
 

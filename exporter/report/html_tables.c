@@ -167,8 +167,10 @@ static void write_totals(const json_t *totals, FILE *out)
 
 void html_tables(const json_t *report, FILE *out)
 {
+    html(out, "<div class=\"tables\">");
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         write_table(report, &tables[i], out);
+    html(out, "</div>");
     if (json_is_object(value_at(report, "totals")))
         write_totals(value_at(report, "totals"), out);
 }
