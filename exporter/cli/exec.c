@@ -9,6 +9,7 @@
 #include "exporter/cli/exec_child.h"
 #include "exporter/cli/recorder.h"
 #include "exporter/cli/signals.h"
+#include "exporter/report/json.h"
 #include "exporter/report/text.h"
 #include "mapping/run_id.h"
 
@@ -111,8 +112,10 @@ static int record_command(struct execution *execution, struct error *error)
     event_base_dispatch(recorder->loop);
     recorder_finish(recorder);
     summary_finish(&execution->summary);
+    json_auto_t *report = report_json(&execution->summary);
     fputc('\n', stderr);
-    report_write_text(&execution->summary, stderr);
+    if (report)
+        report_write_text(report, stderr);
     return execution->pod.exit_code;
 }
 

@@ -47,13 +47,12 @@ static void add_polyaxon_facts(const struct settings *settings, json_t *report)
         log_warn("the report lacks the run's status in Polyaxon: %s", error.text);
 }
 
-static int write_report(enum output_format format, const struct summary *summary, json_t *report,
-                        struct error *error)
+static int write_report(enum output_format format, json_t *report, struct error *error)
 {
     int result = 0;
 
     if (format == FORMAT_TEXT)
-        report_write_text(summary, stdout);
+        report_write_text(report, stdout);
     else if (format == FORMAT_HTML)
         result = report_write_html(report, stdout);
     else
@@ -76,7 +75,7 @@ static int report_on(const struct settings *settings, struct span_source *source
         result = reading_report_of(settings, &summary, &report, error);
     if (result == 0)
         add_polyaxon_facts(settings, report);
-    return result ?: write_report(settings->format, &summary, report, error);
+    return result ?: write_report(settings->format, report, error);
 }
 
 int command_report(const struct settings *settings)

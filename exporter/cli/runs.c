@@ -15,14 +15,15 @@ int command_runs(const struct settings *settings)
     if (reading_open_source(settings, &source, &error) < 0 ||
         runs_list(source, settings->namespaces, settings->limit, &arena, &runs, &count, &error) < 0)
         return command_fail(&error);
+    json_auto_t *list = runs_json(runs, count);
     if (settings->format == FORMAT_JSON)
-        return report_print_json(runs_json(runs, count), stdout) < 0
+        return report_print_json(json_incref(list), stdout) < 0
                    ? command_fail(&(struct error){"cannot write the list"})
                    : EXIT_DONE;
     if (count == 0)
         log_info("no runs in %s yet; record one with `sudo runprobe exec -- COMMAND`",
                  source->name);
     else
-        runs_write_text(runs, count, stdout);
+        runs_write_text(list, stdout);
     return EXIT_DONE;
 }

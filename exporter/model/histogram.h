@@ -14,6 +14,13 @@ enum histogram_kind {
     HISTOGRAM_KINDS,
 };
 
+static inline const char *histogram_kind_name(enum histogram_kind kind)
+{
+    static const char *const names[HISTOGRAM_KINDS] = {"dns", "offcpu", "read", "write", "flush"};
+
+    return names[kind];
+}
+
 struct histogram {
     enum histogram_kind kind;
     const char *label; /* static: the outcome, the reason or the device's type */

@@ -188,10 +188,7 @@ static json_t *buckets_to_json(const struct histogram *histogram)
 
 static void put_histograms(const struct writer *out, const struct measures *measures)
 {
-    static const char *const keys[HISTOGRAM_KINDS] = {
-        "runprobe.histogram.dns",   "runprobe.histogram.offcpu", "runprobe.histogram.read",
-        "runprobe.histogram.write", "runprobe.histogram.flush",
-    };
+    char key[ATTR_KEY_SIZE];
 
     for (enum histogram_kind kind = 0; kind < HISTOGRAM_KINDS; kind++) {
         json_t *labels = NULL;
@@ -200,8 +197,9 @@ static void put_histograms(const struct writer *out, const struct measures *meas
             if (histogram->kind == kind && (labels || (labels = json_object())))
                 json_object_set_new(labels, histogram->label, buckets_to_json(histogram));
         }
+        snprintf(key, sizeof(key), "runprobe.histogram.%s", histogram_kind_name(kind));
         if (labels)
-            put_json(out, keys[kind], labels);
+            put_json(out, key, labels);
     }
 }
 

@@ -45,6 +45,14 @@ static uint64_t unobserved_ns(const struct summary *summary)
     return sum;
 }
 
+static bool any_replica_has(const struct summary *summary, const char *key)
+{
+    for (size_t i = 0; i < summary->replica_count; i++)
+        if (attrs_int(&summary->replicas[i].facts, key, 0) > 0)
+            return true;
+    return false;
+}
+
 size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS])
 {
     uint64_t missing_ns = unobserved_ns(summary);
@@ -60,7 +68,16 @@ size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_G
         gap = ADD_GAP(gap, "spans",
                       "%" PRIu64 " could not be read: damaged, or from a newer runprobe",
                       summary->unreadable_spans);
+    if (any_replica_has(summary, "runprobe.pod.gpus"))
+        gap = ADD_GAP(gap, "gpu",
+                      "time on the GPUs is not seen; check their use next, with DCGM or the "
+                      "PyTorch profiler");
+    if (any_replica_has(summary, "runprobe.pod.rdma_devices"))
+        gap = ADD_GAP(
+            gap, "rdma",
+            "RDMA bypasses the kernel; check NCCL_DEBUG=INFO and the ports' error counters next");
     if (summary->sums.measured[TOTAL_TCP_RETRANSMITTED])
-        gap = ADD_GAP(gap, "tcp.download_loss", "the far end retransmits what a download loses");
+        gap = ADD_GAP(gap, "tcp.download_loss",
+                      "packet loss on downloads: the far end retransmits those");
     return gap - gaps;
 }

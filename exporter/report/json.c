@@ -1,9 +1,13 @@
 #include "exporter/report/json.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/report/attempts.h"
+#include "exporter/report/coverage.h"
+#include "exporter/report/findings.h"
 #include "exporter/report/format.h"
 #include "exporter/report/gaps.h"
 
@@ -55,7 +59,21 @@ static json_t *outline_json(const struct run_outline *outline)
     return run;
 }
 
-static void set_sums(json_t *object, const struct sums *sums)
+static void name_peers(json_t *peers, const struct summary *summary)
+{
+    char label[128];
+    json_t *peer;
+    size_t i;
+
+    json_array_foreach (peers, i, peer) {
+        const struct replica *replica =
+            summary_replica_at(summary, json_string_value(json_object_get(peer, "name")) ?: "");
+        if (replica)
+            json_object_set_new(peer, "replica", json_string(replica_label(replica, label)));
+    }
+}
+
+static void set_sums(json_t *object, const struct summary *summary, const struct sums *sums)
 {
     json_t *totals = json_object();
 
@@ -71,6 +89,7 @@ static void set_sums(json_t *object, const struct sums *sums)
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
         json_object_set_new(object, breakdown_infos[kind].name,
                             breakdown_to_json(sums->breakdowns, kind));
+    name_peers(json_object_get(object, "peers"), summary);
 }
 
 static json_t *stalls_json(const struct replica *replica)
@@ -85,7 +104,49 @@ static json_t *stalls_json(const struct replica *replica)
     return stalls;
 }
 
-static json_t *replica_json(const struct replica *replica)
+static json_t *shares_json(const struct timeline *timeline, size_t replica, int row)
+{
+    double slot_s = timeline->slot_s * SLOTS_A_COLUMN, any = 0;
+    json_t *shares = json_array();
+
+    for (int column = 0; column < TIMELINE_COLUMNS; column++) {
+        double sum = 0;
+        for (int i = 0; i < SLOTS_A_COLUMN; i++)
+            sum += timeline->replicas[replica].slots[column * SLOTS_A_COLUMN + i][row];
+        double share = round(sum / slot_s * 1000) / 1000;
+        json_array_append_new(shares, json_real(row == ROW_CPU ? share : fmin(share, 1)));
+        any += share;
+    }
+    if (any > 0 || row >= CAUSE_COUNT)
+        return shares;
+    json_decref(shares);
+    return NULL;
+}
+
+static void set_costs(json_t *object, const struct diagnosis *diagnosis, size_t index)
+{
+    const struct timeline *timeline = &diagnosis->timeline;
+    const struct replica *replica = &diagnosis->summary->replicas[index];
+    json_t *costs = json_object(), *causes = json_object();
+    uint64_t lost_ns = 0;
+
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+        uint64_t ns = replica->costs.ns[cause][ESTIMATE_LIKELY];
+        json_t *shares = shares_json(timeline, index, cause);
+        lost_ns += ns;
+        if (ns)
+            json_object_set_new(costs, cause_names[cause], json_real(seconds_of(ns)));
+        if (shares)
+            json_object_set_new(causes, cause_names[cause], shares);
+    }
+    json_object_update_new(
+        object, json_pack("{sf so sf s{so so so}}", "lost_s", seconds_of(lost_ns), "costs", costs,
+                          "straggler_s", diagnosis_straggler_s(diagnosis, index), "timeline",
+                          "observed", shares_json(timeline, index, ROW_OBSERVED), "cpu",
+                          shares_json(timeline, index, ROW_CPU), "causes", causes));
+}
+
+static json_t *replica_json(const struct summary *summary, const struct replica *replica)
 {
     char label[128];
     json_t *object = json_pack("{ss}", "name", replica_label(replica, label)),
@@ -94,7 +155,8 @@ static json_t *replica_json(const struct replica *replica)
     COPY_ATTRS(object, &replica->resource, "pod", "k8s.pod.name", "pod_uid", "k8s.pod.uid",
                "namespace", "k8s.namespace.name", "node", "host.name");
     COPY_ATTRS(object, &replica->facts, "role", "ml.replica.role", "index", "ml.replica.index",
-               "end_reason", "runprobe.pod.end_reason", "exit_code", "runprobe.pod.exit_code");
+               "end_reason", "runprobe.pod.end_reason", "exit_code", "runprobe.pod.exit_code",
+               "main_thread", "runprobe.loop.thread");
     set_times(object, replica->start_ns, replica->end_ns, replica->ended);
     json_object_set_new(object, "observed_s", json_real(seconds_of(replica->observed_ns)));
     COPY_ATTRS(limits, &replica->facts, "cpu_cores", "runprobe.limit.cpu_cores", "cpus",
@@ -102,7 +164,7 @@ static json_t *replica_json(const struct replica *replica)
                "memory_high_bytes", "runprobe.limit.memory_high_bytes");
     json_object_set_new(object, "limits", limits);
     json_object_set_new(object, "stalls", stalls_json(replica));
-    set_sums(object, &replica->sums);
+    set_sums(object, summary, &replica->sums);
     return object;
 }
 
@@ -110,11 +172,9 @@ static json_t *event_json(const struct summary *summary, const struct worst_even
 {
     const struct span_event *event = &worst->event;
     json_t *attributes = json_object();
-    char label[128] = "";
+    char label[128];
 
-    for (size_t i = 0; i < summary->replica_count; i++)
-        if (summary->replicas[i].key == worst->replica)
-            replica_label(&summary->replicas[i], label);
+    replica_label(summary_replica_of(summary, worst), label);
     for (size_t i = 0; i < event->attrs.count; i++)
         json_object_set_new(attributes, event->attrs.items[i].key,
                             attr_json(&event->attrs.items[i]));
@@ -123,25 +183,76 @@ static json_t *event_json(const struct summary *summary, const struct worst_even
                      attributes);
 }
 
-json_t *report_json(const struct summary *summary)
+/* So that the order in which spans came does not show. */
+static json_t *sorted_copy(const json_t *object)
 {
-    json_t *report =
-        json_pack("{si so}", "schema", REPORT_SCHEMA, "run", outline_json(&summary->outline));
-    json_t *replicas = json_array(), *events = json_array(), *not_measured = json_array();
+    AUTO(free) char *text = json_dumps(object, JSON_SORT_KEYS);
+
+    return text ? json_loads(text, 0, NULL) : json_object();
+}
+
+static json_t *histograms_json(const struct summary *summary)
+{
+    json_t *bounds = json_array();
+
+    for (int i = 0; i < HISTOGRAM_BUCKETS - 1; i++)
+        json_array_append_new(bounds, json_real(ldexp(1, HISTOGRAM_FIRST_EXPONENT + i)));
+    json_t *histograms = json_pack("{so}", "bounds_s", bounds);
+    for (size_t i = 0; i < HISTOGRAM_KINDS; i++)
+        json_object_set_new(
+            histograms, histogram_kind_name(i),
+            sorted_copy(json_object_get(summary->histograms, histogram_kind_name(i))));
+    return histograms;
+}
+
+static json_t *replicas_json(const struct diagnosis *diagnosis, const int *attempt_of)
+{
+    const struct summary *summary = diagnosis->summary;
+    json_t *replicas = json_array();
+
+    for (size_t i = 0; i < summary->replica_count; i++) {
+        json_t *replica = replica_json(summary, &summary->replicas[i]);
+        json_object_set_new(replica, "attempt", json_integer(attempt_of[i]));
+        set_costs(replica, diagnosis, i);
+        json_array_append_new(replicas, replica);
+    }
+    return replicas;
+}
+
+static void set_evidence(json_t *report, const struct summary *summary)
+{
+    json_t *events = json_array(), *not_measured = json_array();
     struct gap gaps[SUMMARY_MAX_GAPS];
 
-    set_sums(report, &summary->sums);
-    for (size_t i = 0; i < summary->replica_count; i++)
-        json_array_append_new(replicas, replica_json(&summary->replicas[i]));
+    set_sums(report, summary, &summary->sums);
     for (size_t i = 0; i < summary->event_count; i++)
         json_array_append_new(events, event_json(summary, &summary->events[i]));
     for (size_t i = 0, count = summary_gaps(summary, gaps); i < count; i++)
         json_array_append_new(not_measured,
                               json_pack("{ss ss}", "what", gaps[i].what, "why", gaps[i].why));
-    json_object_set_new(report, "replicas", replicas);
+    json_object_set_new(report, "histograms", histograms_json(summary));
     json_object_set_new(report, "worst_events", events);
-    json_object_set_new(report, "findings", json_array());
     json_object_set_new(report, "not_measured", not_measured);
+}
+
+json_t *report_json(const struct summary *summary)
+{
+    AUTO(free) int *attempt_of = calloc(summary->replica_count + 1, sizeof(int));
+    __attribute__((cleanup(diagnosis_done))) struct diagnosis diagnosis = {0};
+
+    if (!attempt_of || !summary->replica_count || diagnosis_make(summary, &diagnosis) < 0)
+        return NULL;
+    json_t *run = outline_json(&summary->outline), *attempts = attempts_json(summary, attempt_of);
+    json_t *findings = findings_json(&diagnosis);
+    COPY_ATTRS(run, &summary->replicas[0].resource, "namespace", "k8s.namespace.name");
+    json_t *report =
+        json_pack("{si so so so so so s{ss sf si} so}", "schema", REPORT_SCHEMA, "run", run,
+                  "verdict", verdict_json(&diagnosis, findings), "findings", findings, "coverage",
+                  coverage_json(&diagnosis, attempt_of), "attempts", attempts, "timeline", "start",
+                  format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
+                  diagnosis.timeline.slot_s * SLOTS_A_COLUMN, "slots", TIMELINE_COLUMNS, "replicas",
+                  replicas_json(&diagnosis, attempt_of));
+    set_evidence(report, summary);
     return report;
 }
 

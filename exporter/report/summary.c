@@ -1,10 +1,10 @@
 #include "exporter/report/summary.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/param.h>
 #include <uthash.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/text.h"
 #include "exporter/model/window.h"
 
@@ -29,13 +29,15 @@ static bool first_sight(struct summary *summary, const struct span *span)
 
 /* Copies only what changed, so that a long run's summary does not grow with its spans. */
 static void copy_prefixed(struct arena *arena, struct attrs *to, const struct attrs *from,
-                          const char *prefix)
+                          const char *prefix, bool replace)
 {
     for (size_t i = 0; i < from->count; i++) {
         const struct attr *attr = &from->items[i], *old;
         if (!text_starts_with(attr->key, prefix))
             continue;
         old = attrs_find(to, attr->key);
+        if (old && !replace)
+            continue;
         if (!old || old->type != attr->type ||
             (attr->type == ATTR_STRING ? strcmp(old->string, attr->string) != 0
                                        : old->integer != attr->integer))
@@ -88,6 +90,18 @@ static void add_sums(struct replica *replica, const struct attrs *attrs)
     }
 }
 
+static bool has_io(const struct attrs *attrs)
+{
+    static const enum total signs[] = {TOTAL_BLOCK_TIME, TOTAL_OFFCPU + REASON_REMOTE_FS,
+                                       TOTAL_DNS_QUERIES};
+    char key[ATTR_KEY_SIZE];
+
+    for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+        if (read_total(attrs, total_attr_key(signs[i], key)))
+            return true;
+    return false;
+}
+
 static void add_coverage(struct summary *summary, const struct span *span)
 {
     char key[ATTR_KEY_SIZE];
@@ -102,7 +116,7 @@ static void add_coverage(struct summary *summary, const struct span *span)
     summary->events_left_out += span->dropped_events;
 }
 
-static double duration_of(const struct span_event *event)
+double event_seconds(const struct span_event *event)
 {
     return attrs_number(&event->attrs, "runprobe.duration_s", 0);
 }
@@ -115,14 +129,114 @@ static void keep_if_worst(struct summary *summary, const struct span_event *even
     while (kept < end && strcmp(kept->event.name, event->name) != 0)
         kept++;
     if (kept == end ? summary->event_count == SUMMARY_MAX_EVENTS
-                    : duration_of(event) < duration_of(&kept->event) ||
-                          (duration_of(event) == duration_of(&kept->event) &&
+                    : event_seconds(event) < event_seconds(&kept->event) ||
+                          (event_seconds(event) == event_seconds(&kept->event) &&
                            event->time_ns >= kept->event.time_ns))
         return;
     summary->event_count += kept == end;
     *kept = (struct worst_event){
         {arena_text(&summary->arena, event->name), .time_ns = event->time_ns}, replica};
     attrs_set_all(&summary->arena, &kept->event.attrs, &event->attrs);
+}
+
+/* The latest span's word counts. */
+static void add_facts(struct summary *summary, struct replica *replica, const struct span *span)
+{
+    static const char *const prefixes[] = {"ml.replica.", "runprobe.pod.", "runprobe.limit.",
+                                           "runprobe.loop.thread"};
+    struct arena *arena = &summary->arena;
+    bool latest = span->end_ns >= replica->end_ns;
+
+    copy_prefixed(arena, &replica->resource, &span->resource, "", latest);
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        copy_prefixed(arena, &replica->facts, &span->attrs, prefixes[i], latest);
+    copy_prefixed(arena, &summary->outline.run, &span->attrs, "ml.run.",
+                  span->end_ns >= summary->outline.end_ns);
+    if (latest)
+        replica->ended = attrs_bool(&span->attrs, "runprobe.span.last");
+    if (span->start_ns < replica->start_ns)
+        replica->first_sequence = attrs_int(&span->attrs, "runprobe.span.sequence", 0);
+    replica->start_ns = MIN(replica->start_ns, span->start_ns);
+    replica->end_ns = MAX(replica->end_ns, span->end_ns);
+    summary->outline.end_ns = MAX(summary->outline.end_ns, span->end_ns);
+}
+
+static bool add_stretch(struct replica *replica, const struct span *span)
+{
+    const char *observed_key = "runprobe.span.observed_s";
+    uint64_t observed_ns = attrs_find(&span->attrs, observed_key)
+                               ? read_total(&span->attrs, observed_key)
+                               : span->end_ns - span->start_ns;
+    struct timed_costs stretch = {span->start_ns, span->end_ns, (float)seconds_of(observed_ns),
+                                  .cpu_s =
+                                      (float)attrs_number(&span->attrs, "runprobe.cpu.time_s", 0)};
+    size_t count = replica->stretch_count;
+    char key[ATTR_KEY_SIZE];
+
+    replica->observed_ns += observed_ns;
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+        for (int estimate = 0; estimate < ESTIMATES; estimate++) {
+            uint64_t ns = read_total(&span->attrs, cost_attr_key(cause, estimate, key));
+            replica->costs.ns[cause][estimate] += ns;
+            if (estimate == ESTIMATE_LIKELY)
+                stretch.cost_s[cause] = (float)seconds_of(ns);
+        }
+    }
+    if ((count & (count - 1)) == 0) {
+        struct timed_costs *grown =
+            reallocarray(replica->stretches, count ? 2 * count : 1, sizeof(stretch));
+        if (!grown)
+            return false;
+        replica->stretches = grown;
+    }
+    replica->stretches[replica->stretch_count++] = stretch;
+    return true;
+}
+
+static json_t *member_or(json_t *object, const char *key, json_t *(*make)(void))
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, make());
+    return json_object_get(object, key);
+}
+
+static json_t *empty_buckets(void)
+{
+    json_t *counts = json_array();
+
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        json_array_append_new(counts, json_integer(0));
+    return counts;
+}
+
+/* `packed` is the first bucket's number, then counts. */
+static void add_buckets(json_t *counts, const json_t *packed)
+{
+    size_t first = json_integer_value(json_array_get(packed, 0));
+
+    for (size_t i = 1; i < json_array_size(packed); i++) {
+        json_t *count = json_array_get(counts, first + i - 1);
+        json_integer_set(count, (json_int_t)((uint64_t)json_integer_value(count) +
+                                             json_integer_value(json_array_get(packed, i))));
+    }
+}
+
+static void add_histograms(struct summary *summary, const struct attrs *attrs)
+{
+    static const char prefix[] = "runprobe.histogram.";
+    const char *label;
+    json_t *packed;
+
+    summary->histograms = summary->histograms ?: json_object();
+    for (size_t i = 0; i < attrs->count; i++) {
+        const struct attr *attr = &attrs->items[i];
+        if (attr->type != ATTR_STRING || !text_starts_with(attr->key, prefix))
+            continue;
+        json_auto_t *labels = json_loads(attr->string, 0, NULL);
+        json_t *kind = member_or(summary->histograms, attr->key + strlen(prefix), json_object);
+        json_object_foreach (labels, label, packed)
+            add_buckets(member_or(kind, label, empty_buckets), packed);
+    }
 }
 
 int summary_add_span(void *context, const struct span *span)
@@ -139,21 +253,11 @@ int summary_add_span(void *context, const struct span *span)
         summary->unreadable_spans++;
         return arena->failed ? -ENOMEM : 0;
     }
-    if (span->end_ns >= replica->end_ns) {
-        replica->end_ns = span->end_ns;
-        replica->ended = attrs_bool(&span->attrs, "runprobe.span.last");
-        copy_prefixed(arena, &replica->resource, &span->resource, "");
-        copy_prefixed(arena, &replica->facts, &span->attrs, "ml.replica.");
-        copy_prefixed(arena, &replica->facts, &span->attrs, "runprobe.pod.");
-        copy_prefixed(arena, &replica->facts, &span->attrs, "runprobe.limit.");
-    }
-    if (span->end_ns >= summary->outline.end_ns) {
-        summary->outline.end_ns = span->end_ns;
-        copy_prefixed(arena, &summary->outline.run, &span->attrs, "ml.run.");
-    }
-    replica->start_ns = MIN(replica->start_ns, span->start_ns);
-    replica->observed_ns += span->end_ns - span->start_ns;
-    replica->spans++;
+    add_facts(summary, replica, span);
+    arena->failed |= !add_stretch(replica, span);
+    add_histograms(summary, &span->attrs);
+    if (has_io(&span->attrs))
+        replica->last_io_ns = MAX(replica->last_io_ns, span->end_ns);
     add_sums(replica, &span->attrs);
     add_coverage(summary, span);
     for (size_t i = 0; i < span->event_count; i++)
@@ -161,77 +265,15 @@ int summary_add_span(void *context, const struct span *span)
     return arena->failed ? -ENOMEM : 0;
 }
 
-static int compare_replicas(const void *a, const void *b)
-{
-    const struct replica *left = a, *right = b;
-    int64_t index = attrs_int(&left->facts, "ml.replica.index", -1) -
-                    attrs_int(&right->facts, "ml.replica.index", -1);
-
-    return strcmp(attrs_string(&left->facts, "ml.replica.role"), attrs_string(&right->facts, "ml.replica.role"))
-        ?: (index > 0) - (index < 0)
-        ?: (left->start_ns > right->start_ns) - (left->start_ns < right->start_ns)
-        ?: strcmp(left->key, right->key);
-}
-
-static int longer_first(const void *a, const void *b)
-{
-    const struct span_event *left = a, *right = b;
-
-    return (duration_of(left) < duration_of(right)) - (duration_of(left) > duration_of(right))
-               ?: strcmp(left->name, right->name);
-}
-
-static void rank_breakdowns(struct sums *sums)
-{
-    for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
-        breakdown_rank(sums->breakdowns, kind, BREAKDOWN_MAX_ROWS);
-}
-
-void summary_finish(struct summary *summary)
-{
-    struct run_outline *outline = &summary->outline;
-
-    outline->start_ns = outline->end_ns;
-    outline->replica_count = summary->replica_count;
-    outline->ended = true;
-    if (summary->replica_count > 1)
-        qsort(summary->replicas, summary->replica_count, sizeof(struct replica), compare_replicas);
-    qsort(summary->events, summary->event_count, sizeof(struct worst_event), longer_first);
-    for (size_t i = 0; i < summary->replica_count; i++) {
-        struct replica *replica = &summary->replicas[i];
-
-        outline->start_ns = MIN(outline->start_ns, replica->start_ns);
-        outline->ended &= replica->ended;
-        for (int total = 0; total < TOTAL_COUNT; total++) {
-            summary->sums.totals[total] += replica->sums.totals[total];
-            summary->sums.measured[total] |= replica->sums.measured[total];
-        }
-        breakdowns_merge(summary->sums.breakdowns, replica->sums.breakdowns);
-        rank_breakdowns(&replica->sums);
-    }
-    rank_breakdowns(&summary->sums);
-}
-
 void summary_done(struct summary *summary)
 {
     HASH_CLEAR(hh, summary->seen);
-    for (size_t i = 0; i < summary->replica_count; i++)
+    for (size_t i = 0; i < summary->replica_count; i++) {
         breakdowns_done(summary->replicas[i].sums.breakdowns);
+        free(summary->replicas[i].stretches);
+    }
+    json_decref(summary->histograms);
     breakdowns_done(summary->sums.breakdowns);
     arena_done(&summary->arena);
     *summary = (struct summary){0};
-}
-
-const char *replica_label(const struct replica *replica, char label[128])
-{
-    const char *role = attrs_string(&replica->facts, "ml.replica.role");
-    const char *pod = attrs_string(&replica->resource, "k8s.pod.name");
-    int64_t index = attrs_int(&replica->facts, "ml.replica.index", -1);
-
-    if (role[0] && index >= 0)
-        snprintf(label, 128, "%.100s-%" PRId64, role, index);
-    else
-        text_clean(label, 128, pod[0] ? pod : attrs_string(&replica->resource, "host.name"),
-                   SIZE_MAX);
-    return label;
 }

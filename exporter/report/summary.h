@@ -1,15 +1,23 @@
 /* A run's spans, added up. Each span counts once, in whatever order and however often it comes. */
 #pragma once
 
-#include "exporter/model/breakdown.h"
+#include "exporter/model/cost.h"
+#include "exporter/model/histogram.h"
 #include "exporter/model/span.h"
 
-enum { SUMMARY_MAX_REPLICAS = 16384, SUMMARY_MAX_EVENTS = 32 };
+enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
 
 struct sums {
     uint64_t totals[TOTAL_COUNT];
     bool measured[TOTAL_COUNT];
     struct breakdown breakdowns[BREAKDOWN_KINDS];
+};
+
+/* One span's place in time. */
+struct timed_costs {
+    uint64_t start_ns, end_ns;
+    float observed_s, cpu_s;
+    float cost_s[CAUSE_COUNT];
 };
 
 /* One pod, or one execution. */
@@ -19,10 +27,14 @@ struct replica {
     struct attrs
         facts; /* ml.replica.*, runprobe.pod.* and runprobe.limit.*, from its latest span */
     uint64_t start_ns, end_ns, observed_ns;
-    uint64_t spans;
+    uint64_t last_io_ns; /* the end of its last span with disk, mount or DNS activity */
+    int64_t first_sequence;
     bool ended;
     struct sums sums;
     uint64_t stall_min_ns[STALL_COUNT], stall_max_ns[STALL_COUNT];
+    struct costs costs;
+    struct timed_costs *stretches;
+    size_t stretch_count;
 };
 
 /* The longest event of one name. */
@@ -41,7 +53,9 @@ struct run_outline {
 /* Starts as {0}. */
 struct summary {
     struct run_outline outline;
+    bool zoomed; /* set by a reader that left out some of the run's time on purpose */
     struct sums sums;
+    json_t *histograms; /* by kind, then by label: an array of counts */
     struct replica *replicas;
     size_t replica_count;
     struct worst_event events[SUMMARY_MAX_EVENTS];
@@ -63,3 +77,9 @@ void summary_done(struct summary *summary);
 
 /* "worker-0", or else the pod's or the host's name. */
 const char *replica_label(const struct replica *replica, char label[128]);
+/* NULL if there is none. */
+const struct replica *summary_replica_at(const struct summary *summary, const char *address);
+const struct worst_event *summary_event(const struct summary *summary, const char *name);
+const struct replica *summary_replica_of(const struct summary *summary,
+                                         const struct worst_event *event);
+double event_seconds(const struct span_event *event);

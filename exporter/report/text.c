@@ -1,218 +1,261 @@
 #include "exporter/report/text.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "exporter/report/format.h"
-#include "exporter/report/gaps.h"
-#include "exporter/report/terminal.h"
+#include "exporter/report/text_evidence.h"
 
-#define DURATION(ns) (format_duration(ns).text)
+enum { MAX_REPLICAS = 16, NAME_WIDTH = 14, COLUMNS_A_CHARACTER = 2 };
 
-enum { MAX_ROWS = 4, MAX_REPLICAS = 16, MAX_EVENTS = 6, BAR_WIDTH = 16 };
-
-static void write_heading(const struct summary *summary, FILE *out)
+/* "2031-05-04T10:15:00.000Z" has its date in 10 characters, and its time in the 8 from the 12th. */
+static const char *time_of_day(const char *timestamp)
 {
-    const struct run_outline *outline = &summary->outline;
-    const struct attrs *run = &outline->run;
-    const char *project = attrs_string(run, "ml.run.project");
-    const struct attrs *only = summary->replica_count == 1 ? &summary->replicas[0].facts : NULL;
-    const char *reason = only ? attrs_string(only, "runprobe.pod.end_reason") : "";
-
-    fprintf(out, "Run %s\n", attrs_string(run, "ml.run.id"));
-    terminal_item(out, "name", "%s (%s%s%s)", attrs_string(run, "ml.run.name"),
-                  attrs_string(run, "ml.run.platform"), project[0] ? ", project " : "", project);
-    terminal_item(out, "time", "%s from %s UTC%s%s", DURATION(outline->end_ns - outline->start_ns),
-                  format_clock(outline->start_ns).text,
-                  !outline->ended ? ", not ended yet"
-                  : reason[0]     ? ", "
-                                  : "",
-                  reason);
-    if (attrs_find(run, "ml.run.url"))
-        terminal_item(out, "page", "%s", attrs_string(run, "ml.run.url"));
-    if (only && attrs_number(only, "runprobe.limit.cpu_cores", 0) > 0)
-        terminal_item(out, "CPU limit", "%.3g cores",
-                      attrs_number(only, "runprobe.limit.cpu_cores", 0));
+    return strlen(timestamp) > 11 ? timestamp + 11 : "";
 }
 
-/* Sleep has no bar: idle threads would dwarf all else. */
-static void write_thread_time(const struct sums *sums, FILE *out)
+static void write_heading(const struct terminal *terminal, const json_t *report)
 {
-    static const char *const meanings[ROW_COLUMNS] = {
-        "running",
-        "ready, waiting for a CPU",
-        "held by a CPU quota",
-        "waiting for a disk",
-        "waiting for NFS, FUSE or the like",
-        "waiting for memory",
-        "waiting for a kernel lock or driver",
-        "idle by their own choice",
-    };
-    const uint64_t *times = &sums->totals[TOTAL_CPU_TIME];
-    uint64_t longest = 1;
+    const json_t *run = json_at(report, "run"), *attempts = json_at(report, "attempts");
+    const char *project = json_text_at(run, "project"), *start = json_text_at(run, "start");
+    const char *reason =
+        json_text_at(json_array_get(attempts, json_array_size(attempts) - 1), "end_reason");
+    const char *status = json_text_at(report, "polyaxon.status");
 
-    for (int i = 0; i <= STALL_COUNT; i++)
-        longest = MAX(longest, times[i]);
-    fputs("\nThread time (summed over threads, so not wall time)\n", out);
-    for (int i = 0; i < ROW_COLUMNS; i++) {
-        int bar =
-            i <= STALL_COUNT ? (int)((double)times[i] / (double)longest * BAR_WIDTH + 0.5) : 0;
-        terminal_item(out, i ? reason_names[i - 1] : "cpu", "%11s  %-*.*s %s", DURATION(times[i]),
-                      BAR_WIDTH, bar, "################", meanings[i]);
+    status = status[0] ? status : reason;
+    terminal_wrap(terminal, STYLE_BOLD, "Run ", "%s  %s%s%s", json_text_at(run, "id"), project,
+                  project[0] ? "/" : "", json_text_at(run, "name"));
+    terminal_wrap(terminal, STYLE_DIM, "    ", "%s from %.10s %.8s UTC%s%s",
+                  DURATION_AT(run, "duration_s"), start, time_of_day(start), status[0] ? ", " : "",
+                  status);
+    if (json_is_object(json_at(report, "polyaxon.pipeline")))
+        terminal_wrap(terminal, STYLE_DIM, "    ", "part of %s %s",
+                      json_text_at(report, "polyaxon.pipeline.name"),
+                      json_text_at(report, "polyaxon.pipeline.uuid"));
+}
+
+static void write_verdict(const struct terminal *terminal, const json_t *report)
+{
+    bool healthy = json_is_true(json_at(report, "verdict.healthy"));
+    char watched[512] = "";
+    size_t i, used = 0;
+    json_t *line;
+
+    fputc('\n', terminal->out);
+    terminal_wrap(terminal, healthy ? STYLE_GOOD : STYLE_BAD, "", "%s",
+                  json_text_at(report, "verdict.summary"));
+    json_array_foreach (json_at(report, "coverage.watched"), i, line)
+        if (used < sizeof(watched))
+            used += snprintf(watched + used, sizeof(watched) - used, "%s%s", i ? "; " : "",
+                             json_string_value(line));
+    if (healthy && watched[0])
+        terminal_wrap(terminal, STYLE_PLAIN, "  ",
+                      "Watched: %s. If it was slow, look at its own code, or at the GPU.", watched);
+    json_array_foreach (json_at(report, "coverage.notes"), i, line)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "%s", json_string_value(line));
+}
+
+static void write_cost(const struct terminal *terminal, const json_t *finding)
+{
+    double seconds = json_number_at(finding, "seconds");
+    double range = json_number_at(finding, "seconds_max") - json_number_at(finding, "seconds_min");
+
+    if (seconds <= 0)
+        terminal_wrap(terminal, STYLE_PLAIN, "   Cost   ", "up to %s",
+                      DURATION_AT(finding, "seconds_max"));
+    else if (range <= 0.1 * seconds)
+        terminal_wrap(terminal, STYLE_PLAIN, "   Cost   ", "%s", DURATION_AT(finding, "seconds"));
+    else
+        terminal_wrap(terminal, STYLE_PLAIN, "   Cost   ", "about %s (between %s and %s)",
+                      DURATION_AT(finding, "seconds"), DURATION_AT(finding, "seconds_min"),
+                      DURATION_AT(finding, "seconds_max"));
+}
+
+static void write_finding(const struct terminal *terminal, const json_t *finding, size_t number)
+{
+    const char *start = json_text_at(finding, "start"), *end = json_text_at(finding, "end");
+    const char *replica = json_text_at(finding, "replica"), *node = json_text_at(finding, "node");
+    int date = strncmp(start, end, 10) == 0 ? 0 : 10;
+    bool on_node = strcmp(replica, node) != 0;
+    char prefix[8];
+    json_t *line;
+    size_t i;
+
+    snprintf(prefix, sizeof(prefix), "%d. ", (int)(number % 10));
+    fputc('\n', terminal->out);
+    terminal_wrap(terminal, STYLE_BOLD, prefix, "%s (%s)", json_text_at(finding, "title"),
+                  json_text_at(finding, "kind"));
+    terminal_wrap(terminal, STYLE_PLAIN, "   ", "%s", json_text_at(finding, "summary"));
+    write_cost(terminal, finding);
+    terminal_wrap(terminal, STYLE_PLAIN, "   When   ", "%.*s%s%.8s to %.*s%s%.8s UTC", date, start,
+                  date ? " " : "", time_of_day(start), date, end, date ? " " : "",
+                  time_of_day(end));
+    terminal_wrap(terminal, STYLE_PLAIN, "   Where  ", "%s%s%s", replica, on_node ? " on " : "",
+                  on_node ? node : "");
+    json_array_foreach (json_at(finding, "evidence"), i, line)
+        terminal_wrap(terminal, STYLE_PLAIN, i ? "          " : "   Why    ", "%s",
+                      json_string_value(line));
+    terminal_wrap(terminal, STYLE_BOLD, "   Fix    ", "%s", json_text_at(finding, "advice"));
+}
+
+static double mean_at(const json_t *shares, size_t first)
+{
+    double sum = 0;
+
+    for (size_t i = first; i < first + COLUMNS_A_CHARACTER; i++)
+        sum += json_number_value(json_array_get(shares, i));
+    return sum / COLUMNS_A_CHARACTER;
+}
+
+static void write_timeline(const struct terminal *terminal, const json_t *timeline)
+{
+    const json_t *observed = json_at(timeline, "observed");
+    const char *cause;
+    json_t *shares;
+
+    for (size_t i = 0; i < json_array_size(observed); i += COLUMNS_A_CHARACTER) {
+        double lost = 0;
+        json_object_foreach (json_at(timeline, "causes"), cause, shares)
+            lost += mean_at(shares, i);
+        if (mean_at(observed, i) > 0)
+            terminal_level(terminal, lost);
+        else
+            fputc(' ', terminal->out);
     }
 }
 
-static void write_rows(const struct sums *sums, enum breakdown_kind kind, const char *label,
-                       FILE *out)
+static void write_replica(const struct terminal *terminal, const json_t *replica)
 {
-    const struct breakdown *table = &sums->breakdowns[kind];
-    bool is_time = key_is_time(breakdown_infos[kind].columns[0]);
-    char text[MAX_ROWS * 192] = "";
+    const char *cause, *worst = "";
+    double worst_s = 0.03 * json_number_at(replica, "observed_s");
+    json_t *seconds;
 
-    for (size_t i = 0, used = 0; i < MIN(table->count, MAX_ROWS); i++) {
-        struct formatted amount = format_duration(table->rows[i].values[0]);
-        if (!is_time)
-            snprintf(amount.text, sizeof(amount.text), "%" PRIu64, table->rows[i].values[0]);
-        used += snprintf(text + used, sizeof(text) - used, "%s%s %s", i ? ", " : "",
-                         table->rows[i].name, amount.text);
+    json_object_foreach (json_at(replica, "costs"), cause, seconds) {
+        worst = json_number_value(seconds) > worst_s ? cause : worst;
+        worst_s = fmax(worst_s, json_number_value(seconds));
     }
-    if (text[0])
-        terminal_item(out, label, "%s", text);
+    fputs(json_number_at(replica, "straggler_s") > 0.1 * json_number_at(replica, "observed_s")
+              ? "> "
+              : "  ",
+          terminal->out);
+    terminal_cell(terminal, json_text_at(replica, "name"), NAME_WIDTH);
+    fputs(" |", terminal->out);
+    write_timeline(terminal, json_at(replica, "timeline"));
+    fprintf(terminal->out, "| %3.0f%%%s%.18s\n",
+            100 * json_number_at(replica, "lost_s") /
+                fmax(json_number_at(replica, "observed_s"), 1e-9),
+            worst[0] ? " " : "", worst);
 }
 
-static void write_waits(const char *label, const uint64_t times[ROW_COLUMNS], FILE *out)
+/* Of many replicas, those that lost most. */
+static void write_replicas(const struct terminal *terminal, const json_t *replicas)
 {
-    const uint64_t *waits = times + 1;
-    uint64_t waited = 0;
-    int worst = 0;
+    size_t count = json_array_size(replicas);
 
-    for (int i = 0; i < STALL_COUNT; i++) {
-        waited += waits[i];
-        worst = waits[i] > waits[worst] ? i : worst;
+    terminal_heading(terminal, count > 1
+                                   ? "Share of time lost, from start to end (> held up the rest)"
+                                   : "Share of time lost, from start to end");
+    for (size_t i = 0; i < count; i++) {
+        double lost_s = json_number_at(json_array_get(replicas, i), "lost_s");
+        size_t rank = 0;
+        for (size_t j = 0; j < count && rank < MAX_REPLICAS; j++) {
+            double other_s = json_number_at(json_array_get(replicas, j), "lost_s");
+            rank += other_s > lost_s || (other_s == lost_s && j < i);
+        }
+        if (rank < MAX_REPLICAS)
+            write_replica(terminal, json_array_get(replicas, i));
     }
-    fputs("  ", out);
-    terminal_cell(out, label, 24);
-    fprintf(out, " cpu %-11s waited %s", DURATION(times[0]), DURATION(waited));
-    if (waited)
-        fprintf(out, ", %.0f%% %s", 100.0 * (double)waits[worst] / (double)waited,
-                reason_names[worst]);
-    fputc('\n', out);
+    if (count > MAX_REPLICAS)
+        terminal_wrap(terminal, STYLE_DIM, "  ", "and %zu that lost less; --format html shows all",
+                      count - MAX_REPLICAS);
 }
 
-static void write_who_waited(const struct summary *summary, FILE *out)
+static void write_attempts(const struct terminal *terminal, const json_t *attempts)
 {
-    const struct sums *sums = &summary->sums;
-    const struct breakdown *threads = &sums->breakdowns[BREAKDOWN_THREADS];
-    char label[128];
+    json_t *attempt;
+    size_t i;
 
-    terminal_item(out, "CPU held by", "own threads %s, other workloads %s, the system %s",
-                  DURATION(sums->totals[TOTAL_RUNQUEUE_OWN]),
-                  DURATION(sums->totals[TOTAL_RUNQUEUE_WORKLOADS]),
-                  DURATION(sums->totals[TOTAL_RUNQUEUE_SYSTEM]));
-    write_rows(sums, BREAKDOWN_NEIGHBORS, "neighbours", out);
-    write_rows(sums, BREAKDOWN_FILESYSTEMS, "file systems", out);
-    if (threads->count > 1)
-        fputs("\nBy thread name\n", out);
-    for (size_t i = 0; threads->count > 1 && i < MIN(threads->count, MAX_ROWS); i++)
-        write_waits(threads->rows[i].name, threads->rows[i].values, out);
-    if (summary->replica_count > 1)
-        fputs("\nBy replica\n", out);
-    for (size_t i = 0; summary->replica_count > 1 && i < MIN(summary->replica_count, MAX_REPLICAS);
-         i++)
-        write_waits(replica_label(&summary->replicas[i], label),
-                    &summary->replicas[i].sums.totals[TOTAL_CPU_TIME], out);
-    if (summary->replica_count > MAX_REPLICAS)
-        fprintf(out, "  and %zu more, in --format json\n", summary->replica_count - MAX_REPLICAS);
-}
-
-static void write_io(const struct sums *sums, FILE *out)
-{
-    const uint64_t *totals = sums->totals;
-
-    fputs("\nI/O and processes\n", out);
-    if (sums->measured[TOTAL_DNS_QUERIES])
-        terminal_item(out, "DNS",
-                      "queries %" PRIu64 ", timeouts %" PRIu64 ", NXDOMAIN %" PRIu64 ", time %s",
-                      totals[TOTAL_DNS_QUERIES], totals[TOTAL_DNS_TIMEOUTS],
-                      totals[TOTAL_DNS_NXDOMAIN], DURATION(totals[TOTAL_DNS_TIME]));
-    if (totals[TOTAL_DNS_SEARCHES])
-        terminal_item(out, "search path", "%.1f wasted queries an answer, time %s",
-                      (double)totals[TOTAL_DNS_SEARCH_MISSES] / (double)totals[TOTAL_DNS_SEARCHES],
-                      DURATION(totals[TOTAL_DNS_SEARCH_WAIT]));
-    if (totals[TOTAL_TCP_AFFECTED])
-        terminal_item(
-            out, "TCP",
-            "retransmitted segments %" PRIu64 " (%.1f%% on those connections), timeouts %" PRIu64,
-            totals[TOTAL_TCP_RETRANSMITTED],
-            100.0 * (double)totals[TOTAL_TCP_RETRANSMITTED] / (double)totals[TOTAL_TCP_AFFECTED],
-            totals[TOTAL_TCP_TIMEOUTS]);
-    else if (sums->measured[TOTAL_TCP_RETRANSMITTED])
-        terminal_item(out, "TCP", "retransmitted segments %" PRIu64,
-                      totals[TOTAL_TCP_RETRANSMITTED]);
-    write_rows(sums, BREAKDOWN_PEERS, "peers", out);
-    if (sums->measured[TOTAL_BLOCK_READS])
-        terminal_item(out, "block I/O", "reads %" PRIu64 " (%s), writes %" PRIu64 " (%s), time %s",
-                      totals[TOTAL_BLOCK_READS], format_bytes(totals[TOTAL_BLOCK_READ_BYTES]).text,
-                      totals[TOTAL_BLOCK_WRITES],
-                      format_bytes(totals[TOTAL_BLOCK_WRITE_BYTES]).text,
-                      DURATION(totals[TOTAL_BLOCK_TIME]));
-    write_rows(sums, BREAKDOWN_DISKS, "disks", out);
-    if (sums->measured[TOTAL_PROCESS_STARTS])
-        terminal_item(out, "processes",
-                      "started %" PRIu64 ", failed %" PRIu64 ", OOM-killed %" PRIu64,
-                      totals[TOTAL_PROCESS_STARTS], totals[TOTAL_PROCESS_FAILURES],
-                      totals[TOTAL_PROCESS_OOM_KILLS]);
-}
-
-static void write_event(const struct span_event *event, double seconds, FILE *out)
-{
-    static const char *const details[][2] = {
-        {"thread.name", " in "},
-        {"runprobe.holder.name", " behind "},
-        {"system.filesystem.type", " on "},
-        {"system.device", " on "},
-        {"dns.question.name", " for "},
-        {"network.peer.address", " to "},
-    };
-    char text[1024] = "";
-
-    for (size_t i = 0, used = 0; i < ARRAY_SIZE(details) && used < sizeof(text); i++)
-        if (attrs_string(&event->attrs, details[i][0])[0])
-            used += snprintf(text + used, sizeof(text) - used, "%s%s", details[i][1],
-                             attrs_string(&event->attrs, details[i][0]));
-    terminal_item(out, DURATION(ns_of(seconds)), "%s%s", (strchr(event->name, '.') ?: "?") + 1,
-                  text);
-}
-
-void report_write_text(const struct summary *summary, FILE *out)
-{
-    struct gap gaps[SUMMARY_MAX_GAPS];
-
-    write_heading(summary, out);
-    if (summary->sums.measured[TOTAL_CPU_TIME]) {
-        write_thread_time(&summary->sums, out);
-        write_who_waited(summary, out);
-    }
-    write_io(&summary->sums, out);
-    for (size_t i = 0; i < MIN(summary->event_count, MAX_EVENTS); i++) {
-        double seconds = attrs_number(&summary->events[i].event.attrs, "runprobe.duration_s", 0);
-        if (seconds <= 0)
-            break;
-        fputs(i == 0 ? "\nLongest of each kind\n" : "", out);
-        write_event(&summary->events[i].event, seconds, out);
-    }
-    for (size_t i = 0, count = summary_gaps(summary, gaps); i < count; i++) {
-        fputs(i == 0 ? "\nNot measured\n" : "", out);
-        terminal_item(out, strtok(gaps[i].what, "."), "%s", gaps[i].why);
+    if (json_array_size(attempts) < 2 &&
+        !json_is_number(json_at(json_array_get(attempts, 0), "scheduling_s")))
+        return;
+    terminal_heading(terminal, "Attempts");
+    json_array_foreach (attempts, i, attempt) {
+        const char *reason = json_text_at(attempt, "end_reason");
+        char prefix[32], before[128] = "";
+        snprintf(prefix, sizeof(prefix), "  %zu  ", i + 1);
+        if (json_is_number(json_at(attempt, "scheduling_s")))
+            snprintf(before, sizeof(before), "scheduling %s, start-up %s, ",
+                     DURATION_AT(attempt, "scheduling_s"), DURATION_AT(attempt, "startup_s"));
+        terminal_wrap(terminal, STYLE_PLAIN, prefix, "%.8s: %sran %s, %s",
+                      time_of_day(json_text_at(attempt, "start")), before,
+                      DURATION_AT(attempt, "duration_s"),
+                      reason[0]                                 ? reason
+                      : json_is_true(json_at(attempt, "ended")) ? "ended"
+                                                                : "not ended");
     }
 }
 
-void runs_write_text(const struct run_outline *runs, size_t count, FILE *out)
+static struct formatted format_amount(const json_t *row, const char *side)
 {
+    double amount = json_number_at(row, side);
+    struct formatted count;
+
+    if (strcmp(json_text_at(row, "unit"), "s") == 0)
+        return format_duration(ns_of(amount));
+    if (strcmp(json_text_at(row, "unit"), "bytes") == 0)
+        return format_bytes((uint64_t)amount);
+    snprintf(count.text, sizeof(count.text), "%.0f", amount);
+    return count;
+}
+
+static void write_comparison(const struct terminal *terminal, const json_t *comparison)
+{
+    json_t *row;
+    size_t i;
+
+    terminal_heading(terminal, "What differs, for each hour of running");
+    terminal_wrap(terminal, STYLE_DIM, "  ", "%-34s%14s%14.8s", "", "this run",
+                  json_text_at(comparison, "run.id"));
+    json_array_foreach (json_at(comparison, "rows"), i, row)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ", "%-34s%14s%14s", json_text_at(row, "what"),
+                      format_amount(row, "this").text, format_amount(row, "other").text);
+    if (json_array_size(json_at(comparison, "rows")) == 0)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ",
+                      "Nothing that was measured differs by a fifth or more.");
+    json_array_foreach (json_at(comparison, "coverage.notes"), i, row)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "The other run: %s", json_string_value(row));
+}
+
+void report_write_text(const json_t *report, FILE *out)
+{
+    const struct terminal terminal = terminal_of(out);
+    const char *name;
+    json_t *item;
+    size_t i;
+
+    write_heading(&terminal, report);
+    write_verdict(&terminal, report);
+    json_array_foreach (json_at(report, "findings"), i, item)
+        write_finding(&terminal, item, i + 1);
+    if (json_at(report, "comparison"))
+        write_comparison(&terminal, json_at(report, "comparison"));
+    write_replicas(&terminal, json_at(report, "replicas"));
+    write_attempts(&terminal, json_at(report, "attempts"));
+    text_write_evidence(&terminal, report);
+    if (json_object_size(json_at(report, "links")))
+        fputc('\n', out);
+    /* Not wrapped: a link must stay whole. */
+    json_object_foreach (json_at(report, "links"), name, item)
+        fprintf(out, "%s: %s\n", name, json_string_value(item) ?: "");
+}
+
+void runs_write_text(const json_t *runs, FILE *out)
+{
+    json_t *run;
+    size_t i;
+
     fprintf(out, "%-32s  %-16s  %-11s  %s\n", "RUN", "STARTED (UTC)", "TIME", "NAME");
-    for (size_t i = 0; i < count; i++)
-        fprintf(out, "%-32s  %.16s  %-11s  %s\n", attrs_string(&runs[i].run, "ml.run.id"),
-                format_clock(runs[i].start_ns).text, DURATION(runs[i].end_ns - runs[i].start_ns),
-                attrs_string(&runs[i].run, "ml.run.name"));
+    json_array_foreach (json_at(runs, "runs"), i, run)
+        fprintf(out, "%-32s  %.10s %.5s  %-11s  %s\n", json_text_at(run, "id"),
+                json_text_at(run, "start"), time_of_day(json_text_at(run, "start")),
+                DURATION_AT(run, "duration_s"), json_text_at(run, "name"));
 }

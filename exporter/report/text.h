@@ -1,9 +1,8 @@
-/* Reports and run lists for a terminal of 80 columns. */
+/* A report's or a run list's JSON, for a terminal of 80 columns. */
 #pragma once
 
+#include <jansson.h>
 #include <stdio.h>
 
-#include "exporter/report/summary.h"
-
-void report_write_text(const struct summary *summary, FILE *out);
-void runs_write_text(const struct run_outline *runs, size_t count, FILE *out);
+void report_write_text(const json_t *report, FILE *out);
+void runs_write_text(const json_t *runs, FILE *out);

@@ -1,6 +1,7 @@
 """Who held the CPU, which threads waited, waits still going on, stacks, and limits."""
 
 import json
+import os
 
 import pytest
 
@@ -15,6 +16,7 @@ def compete(victim, rival_cgroup):
     """Both spin on one CPU. Returns the victim's report."""
     rival = start_waiter(rival_cgroup, "spin", seconds=60, cpu=0, name="rival")
     try:
+        wait_for(lambda: len(os.listdir(f"/proc/{rival.pid}/task")) > 1, "the rival to spin")
         run_waiter(victim.main, "spin", seconds=1.5, cpu=0)
     finally:
         rival.kill()

@@ -141,6 +141,8 @@ def test_a_kernel_wait_with_no_disk_is_blocked(node, check):
 @contextlib.contextmanager
 def slow_disk(directory):
     """A real block device whose backing file is slow."""
+    if not os.path.exists("/dev/loop-control"):
+        subprocess.run(["modprobe", "loop"], check=True)
     with slow_fs(directory, DELAY_US) as mount:
         command = ["losetup", "--find", "--show", "--read-only", mount / "direct"]
         path = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()

@@ -35,6 +35,8 @@ def run_waiter(*arguments, **options):
 @contextlib.contextmanager
 def slow_fs(directory, delay_us, cgroup=None):
     """See tests/workloads/slow_fs.c."""
+    if not os.path.exists("/dev/fuse"):
+        subprocess.run(["modprobe", "fuse"], check=True)
     mount = directory / "slow-fs"
     mount.mkdir()
     command = [*map(str, (WORKLOADS / "slow_fs", mount, delay_us))]

@@ -1,0 +1,93 @@
+#include "exporter/report/attempts.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/report/format.h"
+
+/* An operator makes a job's pods within this of each other, by the API server's one clock. */
+#define MADE_TOGETHER_S 2
+
+struct attempt {
+    uint64_t start_ns, end_ns;
+    double created_s, scheduling_s, startup_s; /* NAN when unknown */
+    const char *end_reason;
+    int replicas;
+    bool ended;
+};
+
+static double moment_s(const struct replica *replica, const char *name)
+{
+    char key[ATTR_KEY_SIZE];
+
+    snprintf(key, sizeof(key), "runprobe.pod.%s_unix_nano", name);
+    return attrs_number(&replica->facts, key, NAN) / 1e9;
+}
+
+static void join(struct attempt *attempt, const struct replica *replica)
+{
+    const char *reason = attrs_string(&replica->facts, "runprobe.pod.end_reason");
+
+    attempt->end_ns = MAX(attempt->end_ns, replica->end_ns);
+    attempt->scheduling_s =
+        fmax(attempt->scheduling_s, moment_s(replica, "scheduled") - moment_s(replica, "created"));
+    attempt->startup_s =
+        fmax(attempt->startup_s, moment_s(replica, "started") - moment_s(replica, "scheduled"));
+    if (reason[0] && (!attempt->end_reason || strcmp(attempt->end_reason, "Completed") == 0 ||
+                      strcmp(reason, "OOMKilled") == 0))
+        attempt->end_reason = reason;
+    attempt->replicas++;
+    attempt->ended &= replica->ended;
+}
+
+static bool belongs(const struct attempt *attempt, const struct replica *replica)
+{
+    return replica->start_ns < attempt->end_ns ||
+           (attrs_find(&replica->facts, "ml.replica.role") &&
+            fabs(moment_s(replica, "created") - attempt->created_s) <= MADE_TOGETHER_S);
+}
+
+static json_t *seconds_or_null(double seconds)
+{
+    return isnan(seconds) ? json_null() : json_real(round(fmax(seconds, 0) * 1000) / 1000);
+}
+
+static json_t *attempt_json(const struct attempt *attempt, size_t number)
+{
+    return json_pack(
+        "{si ss ss sf sb si so so ss?}", "number", (int)number, "start",
+        format_timestamp(attempt->start_ns).text, "end", format_timestamp(attempt->end_ns).text,
+        "duration_s", seconds_of(attempt->end_ns - attempt->start_ns), "ended", attempt->ended,
+        "replicas", attempt->replicas, "scheduling_s", seconds_or_null(attempt->scheduling_s),
+        "startup_s", seconds_or_null(attempt->startup_s), "end_reason", attempt->end_reason);
+}
+
+static const struct replica *earliest_left(const struct summary *summary, const int *attempt_of)
+{
+    const struct replica *earliest = NULL;
+
+    for (size_t i = 0; i < summary->replica_count; i++)
+        if (!attempt_of[i] && (!earliest || summary->replicas[i].start_ns < earliest->start_ns))
+            earliest = &summary->replicas[i];
+    return earliest;
+}
+
+json_t *attempts_json(const struct summary *summary, int *attempt_of)
+{
+    json_t *attempts = json_array();
+    const struct replica *next = earliest_left(summary, attempt_of);
+
+    for (int number = 1; next; number++) {
+        struct attempt attempt = {
+            next->start_ns, next->start_ns, moment_s(next, "created"), NAN, NAN, .ended = true};
+        do {
+            join(&attempt, next);
+            attempt_of[next - summary->replicas] = number;
+            next = earliest_left(summary, attempt_of);
+        } while (next && belongs(&attempt, next));
+        json_array_append_new(attempts, attempt_json(&attempt, number));
+    }
+    return attempts;
+}

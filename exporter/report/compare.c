@@ -1,0 +1,119 @@
+#include "exporter/report/compare.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "exporter/model/cost.h"
+#include "exporter/report/json_text.h"
+
+enum { MAX_ROWS = CAUSE_COUNT + 16, SECONDS_AN_HOUR = 3600 };
+
+/* A row needs one side to be this many times the other, and above its unit's floor. */
+#define LEAST_RATIO 1.2
+
+struct comparison_row {
+    char what[64];
+    const char *unit;
+    double this, other;
+    bool is_loss;
+};
+
+static double per_hour(const json_t *report, double amount)
+{
+    double seconds = 0;
+    json_t *attempt;
+    size_t i;
+
+    json_array_foreach (json_at(report, "attempts"), i, attempt)
+        seconds += json_number_at(attempt, "duration_s");
+    return seconds > 0 ? amount * SECONDS_AN_HOUR / seconds : 0;
+}
+
+/* Of the replica that lost most to it, within each attempt. */
+static double loss_per_hour(const json_t *report, enum cause cause)
+{
+    double sum = 0;
+    json_t *replica;
+    size_t i;
+
+    for (size_t attempt = 1; attempt <= json_array_size(json_at(report, "attempts")); attempt++) {
+        double worst = 0;
+        json_array_foreach (json_at(report, "replicas"), i, replica)
+            if (json_number_at(replica, "attempt") == (double)attempt)
+                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
+        sum += worst;
+    }
+    return per_hour(report, sum);
+}
+
+static bool differs(const struct comparison_row *row)
+{
+    double floor = strcmp(row->unit, "s") == 0 ? 10 : strcmp(row->unit, "bytes") == 0 ? 1e6 : 1;
+
+    return fabs(row->this - row->other) >= floor &&
+           fmax(row->this, row->other) >= LEAST_RATIO * fmin(row->this, row->other);
+}
+
+static double weight_of(const struct comparison_row *row)
+{
+    double difference = fabs(row->this - row->other);
+
+    return row->is_loss ? 1 + difference : difference / fmax(row->this, row->other);
+}
+
+static int heavier_first(const void *a, const void *b)
+{
+    return (weight_of(a) < weight_of(b)) - (weight_of(a) > weight_of(b))
+               ?: strcmp(((const struct comparison_row *)a)->what,
+                         ((const struct comparison_row *)b)->what);
+}
+
+static size_t collect_rows(const json_t *report, const json_t *other,
+                           struct comparison_row rows[MAX_ROWS])
+{
+    static const char *const totals[][3] = {
+        {"CPU time", "s", "totals.cpu.time_s"},
+        {"DNS queries", "count", "totals.dns.queries"},
+        {"DNS timeouts", "count", "totals.dns.timeouts"},
+        {"retransmitted segments", "count", "totals.tcp.retransmitted_segments"},
+        {"read from disk", "bytes", "totals.block.read_bytes"},
+        {"written to disk", "bytes", "totals.block.write_bytes"},
+        {"block I/O time", "s", "totals.block.time_s"},
+        {"programs started", "count", "totals.process.starts"},
+    };
+    size_t count = 0;
+
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+        rows[count] = (struct comparison_row){"", "s", loss_per_hour(report, cause),
+                                              loss_per_hour(other, cause), true};
+        snprintf(rows[count].what, sizeof(rows[count].what), "time lost to %s", cause_names[cause]);
+        count += differs(&rows[count]);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {
+        const char *path = totals[i][2];
+        rows[count] = (struct comparison_row){"", totals[i][1],
+                                              per_hour(report, json_number_at(report, path)),
+                                              per_hour(other, json_number_at(other, path)), false};
+        snprintf(rows[count].what, sizeof(rows[count].what), "%s", totals[i][0]);
+        /* What either run did not measure is not a zero to compare with. */
+        count += json_is_number(json_at(report, path)) && json_is_number(json_at(other, path)) &&
+                 differs(&rows[count]);
+    }
+    return count;
+}
+
+void report_add_comparison(json_t *report, const json_t *other)
+{
+    struct comparison_row rows[MAX_ROWS];
+    size_t count = collect_rows(report, other, rows);
+    json_t *list = json_array();
+
+    qsort(rows, count, sizeof(*rows), heavier_first);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_pack("{ss ss sf sf}", "what", rows[i].what, "unit",
+                                              rows[i].unit, "this", round(rows[i].this * 10) / 10,
+                                              "other", round(rows[i].other * 10) / 10));
+    json_object_set_new(report, "comparison",
+                        json_pack("{sO? sO? so}", "run", json_at(other, "run"), "coverage",
+                                  json_at(other, "coverage"), "rows", list));
+}

@@ -1,0 +1,124 @@
+#include "exporter/report/coverage.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/report/format.h"
+#include "exporter/report/gaps.h"
+#include "exporter/report/json_text.h"
+
+/* Work that has been silent for this long, and for this part of the run, is worth a note. */
+#define SILENT_S 30
+#define SILENT_SHARE 0.1
+
+static json_t *watched_json(const struct summary *summary)
+{
+    static const struct {
+        enum total total;
+        const char *what;
+    } subjects[] = {
+        {TOTAL_CPU_TIME, "CPU limits and queueing"},
+        {TOTAL_CPU_TIME, "waits for disks, mounts and memory"},
+        {TOTAL_BLOCK_READS, "block I/O"},
+        {TOTAL_DNS_QUERIES, "DNS"},
+        {TOTAL_TCP_RETRANSMITTED, "TCP retransmits"},
+        {TOTAL_PROCESS_STARTS, "OOM kills"},
+    };
+    json_t *watched = json_array();
+
+    for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
+        if (summary->sums.measured[subjects[i].total])
+            add_line(watched, "%s", subjects[i].what);
+    return watched;
+}
+
+static void note_missing_spans(const struct summary *summary, json_t *notes)
+{
+    size_t headless = 0, open = 0;
+
+    for (size_t i = 0; !summary->zoomed && i < summary->replica_count; i++) {
+        headless += summary->replicas[i].first_sequence > 0;
+        open += !summary->replicas[i].ended;
+    }
+    if (headless)
+        add_line(notes, "The first spans of %zu of %zu pods are missing or have expired.", headless,
+                 summary->replica_count);
+    if (open == summary->replica_count)
+        add_line(notes, "The run had not ended by %s UTC, or its later spans are missing.",
+                 format_clock(summary->outline.end_ns).text);
+    else if (open)
+        add_line(notes,
+                 "%zu of %zu pods have no last span: they still run, or their node went away.",
+                 open, summary->replica_count);
+}
+
+static void note_gaps(const struct summary *summary, json_t *notes)
+{
+    struct gap gaps[SUMMARY_MAX_GAPS];
+
+    /* The last is the same for every run, and stays in not_measured alone. */
+    for (size_t i = 0, count = summary_gaps(summary, gaps); i < count; i++)
+        if (strcmp(gaps[i].what, "tcp.download_loss") != 0)
+            add_line(notes, "Not measured (%s): %s.", gaps[i].what, gaps[i].why);
+}
+
+/* A deadlock in user space sleeps or spins, so all that can be told is when the I/O stopped. */
+static void note_silence(const struct diagnosis *diagnosis, json_t *notes)
+{
+    const struct summary *summary = diagnosis->summary;
+    uint64_t last_io_ns = 0;
+
+    for (size_t i = 0; i < summary->replica_count; i++)
+        last_io_ns = MAX(last_io_ns, summary->replicas[i].last_io_ns);
+    double silent_s = seconds_of(summary->outline.end_ns - last_io_ns);
+    if (last_io_ns && silent_s >= SILENT_S && silent_s >= SILENT_SHARE * diagnosis->observed_s)
+        add_line(notes,
+                 "No disk, mount or DNS activity was seen after %s UTC. If the run made no "
+                 "progress from then on, look for a deadlock in its own code.",
+                 format_clock(last_io_ns).text);
+}
+
+static void note_oddities(const struct diagnosis *diagnosis, json_t *notes)
+{
+    double blocked_s = diagnosis->causes[CAUSE_BLOCKED].seconds;
+    size_t skewed = 0;
+
+    for (size_t i = 0; i < diagnosis->summary->replica_count; i++)
+        skewed += diagnosis->timeline.replicas[i].clock_ahead_ns != 0;
+    if (skewed)
+        add_line(notes,
+                 "The nodes' clocks seem to differ, so the times of %zu replicas were shifted to "
+                 "line up.",
+                 skewed);
+    if (diagnosis_matters(diagnosis, blocked_s))
+        add_line(notes,
+                 "%s went to waits for kernel locks or a driver; the offcpu.blocked event has the "
+                 "stack.",
+                 format_duration(ns_of(blocked_s)).text);
+    note_silence(diagnosis, notes);
+}
+
+json_t *coverage_json(const struct diagnosis *diagnosis, const int *attempt_of)
+{
+    const struct summary *summary = diagnosis->summary;
+    json_t *notes = json_array();
+    json_int_t observed = 0, expected = 0;
+    int last_attempt = 0;
+
+    for (size_t i = 0; i < summary->replica_count; i++)
+        last_attempt = MAX(last_attempt, attempt_of[i]);
+    for (size_t i = 0; i < summary->replica_count; i++) {
+        observed += attempt_of[i] == last_attempt;
+        expected = MAX(expected, attrs_int(&summary->replicas[i].facts, "ml.replica.count", 0));
+    }
+    if (observed < expected)
+        add_line(notes, "%lld of %lld replicas observed.", observed, expected);
+    note_missing_spans(summary, notes);
+    note_gaps(summary, notes);
+    note_oddities(diagnosis, notes);
+    return json_pack("{sI so sI so so}", "replicas_observed", observed, "replicas_expected",
+                     expected ? json_integer(expected) : json_null(), "events_left_out",
+                     (json_int_t)summary->events_left_out, "watched", watched_json(summary),
+                     "notes", notes);
+}
