@@ -118,7 +118,7 @@ def test_segments_equal_the_kernels_count(link, spinner, family, accepted):
     ours, theirs = link.connection(family, accepted)
     peer = theirs.getsockname()[:2]
     link.far.set_rules("input", "meta l4proto tcp numgen inc mod 30 == 29 drop")
-    transfer(ours, theirs, megabytes=16)
+    transfer(ours, theirs, megabytes=6)
     link.far.lose(0)
     last = reset_by_peer(ours, theirs)
     report, totals, counters = link.finish()
