@@ -1,13 +1,19 @@
 #include "exporter/cli/outputs.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/utsname.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/random.h"
+#include "exporter/otlp/store_dir.h"
+#include "exporter/report/source_store.h"
 #include "mapping/run_id.h"
 
 #define FLUSH_NS (5 * NS_PER_S)
+#define REBUILD_NS_A_TICK (50 * NS_PER_MS)
+
+enum { PODS_A_CGROUP = 4 };
 
 static void describe_agent(struct outputs *outputs, const char *instance)
 {
@@ -36,6 +42,88 @@ static void describe_agent(struct outputs *outputs, const char *instance)
     attrs_set_all(arena, resource, &outputs->config.resource);
 }
 
+static void emit_span(void *context, const struct trace_id *run, int64_t slice,
+                      const struct span *span)
+{
+    struct outputs *outputs = context;
+    struct error error;
+    bool failed = store_append(outputs->store, run, slice, span, &error) < 0;
+
+    if (failed && !outputs->store_failing)
+        log_warn("%s", error.text);
+    outputs->store_failing = failed;
+    otlp_sender_add_span(outputs->sender, span);
+}
+
+static void read_stored(void *context, const struct trace_id *run, int64_t slice, const char *pod,
+                        span_visitor visitor, void *visitor_context)
+{
+    struct span_source *stored = ((struct outputs *)context)->stored;
+    const char *const pods[] = {pod, NULL};
+    size_t damaged = 0;
+    struct error error;
+
+    source_store_narrow(stored, pod ? pods : NULL);
+    int result = stored->read_trace(stored, run, slice, visitor, visitor_context, &damaged, &error);
+    source_store_narrow(stored, NULL);
+    if (result < 0 && result != -ENOENT)
+        log_debug("%s", error.text);
+}
+
+static const struct pod_identity *find_pod(void *context, const char *uid)
+{
+    const struct outputs *outputs = context;
+
+    return outputs->pods ? pod_table_find(outputs->pods, uid) : NULL;
+}
+
+static int by_run(const void *left, const void *right)
+{
+    const struct store_file *a = left, *b = right;
+
+    return memcmp(&a->run, &b->run, sizeof(a->run)) ?: COMPARE(b->slice, a->slice);
+}
+
+/* Only a run that has slices can have an open digest. */
+static void list_runs_to_recall(struct outputs *outputs, const char *store)
+{
+    AUTO(close) int fd = open(store, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO(free) struct store_file *files = NULL;
+    size_t count = 0;
+
+    if (fd < 0 || store_dir_list(fd, NULL, &files, &count) < 0 || count == 0)
+        return;
+    qsort(files, count, sizeof(*files), by_run);
+    for (size_t i = 1; i < count; i++)
+        if (files[i].slice == STORE_RUN_TRACE &&
+            memcmp(&files[i].run, &files[i - 1].run, sizeof(files->run)) == 0 &&
+            ARENA_APPEND(&outputs->arena, outputs->to_recall, outputs->to_recall_count))
+            outputs->to_recall[outputs->to_recall_count - 1] = files[i].run;
+}
+
+/* `store` is NULL for exec, which has no earlier self. */
+static int plan_traces(struct outputs *outputs, const char *store, struct error *error)
+{
+    const struct settings *settings = outputs->settings;
+    const struct trace_plan_options options = {
+        .head_ns = settings->trace_head_ns,
+        .window_ns = settings->window_ns,
+        .digest_events = settings->digest_events,
+        .max_pods = PODS_A_CGROUP * settings->max_cgroups,
+        .instance = attrs_string(&outputs->resource, "service.instance.id"),
+        .emit = emit_span,
+        .read = store ? read_stored : NULL,
+        .find_pod = find_pod,
+        .context = outputs,
+    };
+
+    if (store && source_store_new((const char *const[]){store, NULL}, &outputs->stored) < 0)
+        return error_no_memory(error);
+    if (store)
+        list_runs_to_recall(outputs, store);
+    return trace_plan_new(&options, &outputs->plan) < 0 ? error_no_memory(error) : 0;
+}
+
 int outputs_open(struct outputs *outputs, const struct settings *settings, const char *store,
                  const char *instance, struct error *error)
 {
@@ -50,17 +138,8 @@ int outputs_open(struct outputs *outputs, const struct settings *settings, const
     if (outputs->arena.failed)
         return error_no_memory(error);
     return store_open(store, settings->store_max_bytes, &outputs->store, error)
+               ?: plan_traces(outputs, instance ? NULL : store, error)
                ?: otlp_sender_new(&outputs->config, &outputs->sender, error);
-}
-
-static void store_span(struct outputs *outputs, const struct span *span)
-{
-    struct error error;
-    bool failed = store_append(outputs->store, &span->trace_id, STORE_RUN_TRACE, span, &error) < 0;
-
-    if (failed && !outputs->store_failing)
-        log_warn("%s", error.text);
-    outputs->store_failing = failed;
 }
 
 void outputs_emit_window(void *context, struct window *window)
@@ -80,10 +159,28 @@ void outputs_emit_window(void *context, struct window *window)
         log_warn("out of memory: a window of run %s is lost", window->pod->run.id);
         return;
     }
-    store_span(outputs, &span);
-    otlp_sender_add_span(outputs->sender, &span);
     if (outputs->observe)
         outputs->observe(outputs->observer, &span);
+    trace_plan_add(outputs->plan, &arena, &span);
+    if (outputs->series)
+        series_table_add_exemplars(outputs->series, window->pod->namespace,
+                                   window->pod->workload_class, &span);
+}
+
+void outputs_tick(struct outputs *outputs)
+{
+    uint64_t deadline_ns = clock_monotonic_ns() + REBUILD_NS_A_TICK, now_ns = clock_wall_ns();
+
+    if (!outputs->stored)
+        return;
+    while (clock_monotonic_ns() < deadline_ns) {
+        if (trace_plan_catch_up(outputs->plan, now_ns))
+            continue;
+        if (!outputs->to_recall_count)
+            break;
+        trace_plan_recall(outputs->plan, &outputs->to_recall[--outputs->to_recall_count], now_ns);
+    }
+    trace_plan_expire(outputs->plan, now_ns);
 }
 
 void outputs_flush(struct outputs *outputs)
@@ -96,6 +193,8 @@ void outputs_flush(struct outputs *outputs)
 
 void outputs_done(struct outputs *outputs)
 {
+    trace_plan_free(TAKE(outputs->plan));
+    span_source_free(TAKE(outputs->stored));
     otlp_sender_free(TAKE(outputs->sender));
     store_free(TAKE(outputs->store));
     otlp_config_done(&outputs->config);

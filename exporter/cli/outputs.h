@@ -2,22 +2,34 @@
 #pragma once
 
 #include "exporter/cli/settings.h"
+#include "exporter/model/series.h"
+#include "exporter/model/trace_plan.h"
 #include "exporter/model/window.h"
 #include "exporter/otlp/json_decode.h"
 #include "exporter/otlp/sender.h"
 #include "exporter/otlp/store.h"
+#include "exporter/report/source.h"
+#include "mapping/pod_table.h"
 
 /* Starts as {0}. */
 struct outputs {
     const struct settings *settings;
-    const char *const *why_off; /* set by the recorder, once the probes have loaded */
+    /* Set by the recorder, once the probes have loaded. `pods` is NULL without a cluster. */
+    const char *const *why_off;
+    struct series_table *series;
+    const struct pod_table *pods;
+
     struct otlp_config config;
     struct otlp_sender *sender;
     struct store *store;
     bool store_failing;
+    struct trace_plan *plan;
+    struct span_source *stored; /* the agent's store, to read; NULL for exec */
+    struct trace_id *to_recall; /* runs in which an earlier agent may have left digests open */
+    size_t to_recall_count;
     struct attrs resource;
     struct arena arena;
-    span_visitor observe; /* optional: sees each span too */
+    span_visitor observe; /* optional: sees each window, and no digest */
     void *observer;
 };
 
@@ -25,6 +37,8 @@ struct outputs {
 int outputs_open(struct outputs *outputs, const struct settings *settings, const char *store,
                  const char *instance, struct error *error);
 void outputs_emit_window(void *context, struct window *window);
+/* Call every second: does a short share of rebuilding digests, and closes those of ended pods. */
+void outputs_tick(struct outputs *outputs);
 /* Waits a few seconds for what is queued, and warns of what was not delivered. */
 void outputs_flush(struct outputs *outputs);
 void outputs_done(struct outputs *outputs);

@@ -119,6 +119,7 @@ LOOP_CALLBACK(on_tick)
         now.monotonic_ns - recorder->last_read.monotonic_ns >= READ_INTERVAL_NS ||
         ledger_has_window_due(attribution->ledger, now))
         read_probes(recorder, LEDGER_SETTLE);
+    outputs_tick(&recorder->outputs);
 }
 
 static void look_for_endings_soon(struct recorder *recorder)
@@ -261,6 +262,8 @@ int recorder_start(struct recorder *recorder, struct error *error)
         return error_no_memory(error);
 
     recorder->outputs.why_off = probes_why_off(recorder->probes);
+    recorder->outputs.series = recorder->series;
+    recorder->outputs.pods = recorder->pods;
     for (int i = 0; i < SIGNAL_COUNT; i++)
         if (recorder->outputs.why_off[i] && recorder->settings->signal_enabled[i])
             log_warn("%s is off: %s", signal_name(i), recorder->outputs.why_off[i]);

@@ -64,6 +64,7 @@ struct series {
     uint64_t start_ns, changed_ns;
     uint64_t sum;
     uint64_t buckets[HISTOGRAM_BUCKETS];
+    struct metric_exemplar exemplar; /* none while its time is 0 */
     UT_hash_handle hh;
 };
 
@@ -179,6 +180,49 @@ void series_table_add(struct series_table *table, const char *namespace, const c
         totals[TOTAL_TCP_RETRANSMITTED] - totals[TOTAL_TCP_CONNECT], NULL);
 }
 
+/* Sets the family and labels of the histogram that counted an event. False if none did. */
+static bool place_event(const struct span_event *event, struct series_key *key)
+{
+    const char *operation = attrs_string(&event->attrs, "runprobe.block.operation");
+
+    if (text_starts_with(event->name, "runprobe.dns."))
+        key->family = FAMILY_DNS;
+    else if (text_starts_with(event->name, "runprobe.block."))
+        key->family = strcmp(operation, "flush") == 0 ? FAMILY_FLUSH : FAMILY_BLOCK;
+    else if (text_starts_with(event->name, "runprobe.offcpu."))
+        key->family = FAMILY_OFFCPU_DURATION;
+    else
+        return false;
+    /* A finished wait is named after its reason; any other name matches no series. */
+    TEXT_COPY(key->label, key->family == FAMILY_OFFCPU_DURATION
+                              ? strrchr(event->name, '.') + 1
+                              : attrs_string(&event->attrs, families[key->family].label_key));
+    TEXT_COPY(key->direction, key->family == FAMILY_BLOCK ? operation : NULL);
+    return true;
+}
+
+/* The longest event of the latest windows, which close together. */
+void series_table_add_exemplars(struct series_table *table, const char *namespace,
+                                const char *workload_class, const struct span *span)
+{
+    for (size_t i = 0; i < span->event_count; i++) {
+        double seconds = attrs_number(&span->events[i].attrs, "runprobe.duration_s", 0);
+        struct series_key key = {0};
+        struct series *series = NULL;
+
+        TEXT_COPY(key.namespace, namespace);
+        TEXT_COPY(key.workload_class, workload_class[0] ? workload_class : "other");
+        if (seconds > 0 && place_event(&span->events[i], &key))
+            HASH_FIND(hh, table->series, &key, sizeof(key), series);
+        /* Timed at the span's end: by its event's time, a delta export would take it for old. */
+        if (series &&
+            (span->end_ns > series->exemplar.time_ns ||
+             (span->end_ns == series->exemplar.time_ns && seconds > series->exemplar.value)))
+            series->exemplar =
+                (struct metric_exemplar){span->trace_id, span->span_id, span->end_ns, seconds};
+    }
+}
+
 void series_table_expire(struct series_table *table, uint64_t cutoff_ns)
 {
     struct series *series, *next;
@@ -218,5 +262,8 @@ void series_table_export(const struct series_table *table, struct arena *arena,
         point->start_ns = series->start_ns;
         point->buckets = is_histogram ? series->buckets : NULL;
         label_point(arena, &point->attrs, &series->key);
+        if (series->exemplar.time_ns &&
+            ARENA_APPEND(arena, point->exemplars, point->exemplar_count))
+            point->exemplars[0] = series->exemplar;
     }
 }

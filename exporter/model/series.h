@@ -15,6 +15,9 @@ DEFINE_AUTO(struct series_table *, series_table_free)
 /* `namespace` may be "". A new series starts at `since_ns`. Times are since the Unix epoch. */
 void series_table_add(struct series_table *table, const char *namespace, const char *workload_class,
                       const struct measures *measures, uint64_t since_ns);
+/* Points the histograms that counted the span's events at it. Call once the span is emitted. */
+void series_table_add_exemplars(struct series_table *table, const char *namespace,
+                                const char *workload_class, const struct span *span);
 /* Forgets series that have not grown since `cutoff_ns`. */
 void series_table_expire(struct series_table *table, uint64_t cutoff_ns);
 /* The points borrow from the table until it next changes. */

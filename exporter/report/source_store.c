@@ -1,5 +1,7 @@
 #include "exporter/report/source_store.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -11,6 +13,7 @@ struct stores {
     struct span_source source;
     const char **dirs;
     size_t count;
+    const char *const *pods; /* see source_store_narrow() */
     char name[400];
     struct arena arena;
 };
@@ -20,6 +23,45 @@ struct listed_run {
     uint64_t written_ns;
 };
 
+static bool names_a_pod(const char *line, const char *const *pods)
+{
+    for (; *pods; pods++)
+        if (strstr(line, *pods))
+            return true;
+    return false;
+}
+
+static FILE *open_plain_file(const char *path)
+{
+    AUTO(close) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    FILE *file =
+        fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? fdopen(fd, "r") : NULL;
+
+    if (file)
+        fd = -1;
+    return file;
+}
+
+/* Searching a line costs far less than decoding it. */
+static int read_lines_of(FILE *file, const char *const *pods, span_visitor visitor, void *context,
+                         size_t *bad_lines, struct error *error)
+{
+    AUTO(free) char *line = malloc(STORE_MAX_LINE_BYTES);
+
+    if (!line)
+        return error_no_memory(error);
+    while (fgets(line, STORE_MAX_LINE_BYTES, file)) {
+        int result = names_a_pod(line, pods)
+                         ? otlp_json_decode_spans(line, strlen(line), visitor, context, error)
+                         : 0;
+        if (result != 0 && result != -EBADMSG)
+            return result;
+        *bad_lines += result == -EBADMSG;
+    }
+    return ferror(file) ? error_set(error, -EIO, "cannot read the store: %s", strerror(errno)) : 0;
+}
+
 static int read_trace(struct span_source *source, const struct trace_id *run, int64_t slice,
                       span_visitor visitor, void *context, size_t *damaged, struct error *error)
 {
@@ -28,8 +70,13 @@ static int read_trace(struct span_source *source, const struct trace_id *run, in
 
     for (size_t i = 0; i < stores->count; i++) {
         size_t bad_lines = 0;
-        int result =
-            store_read_trace(stores->dirs[i], run, slice, visitor, context, &bad_lines, error);
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof(path), "%s/%s", stores->dirs[i], store_name_of(run, slice).text);
+        AUTO(fclose) FILE *file = stores->pods ? open_plain_file(path) : NULL;
+        int result = file ? read_lines_of(file, stores->pods, visitor, context, &bad_lines, error)
+                          : store_read_trace(stores->dirs[i], run, slice, visitor, context,
+                                             &bad_lines, error);
 
         if (result != 0 && result != -ENOENT)
             return result;
@@ -37,6 +84,12 @@ static int read_trace(struct span_source *source, const struct trace_id *run, in
         *damaged += bad_lines;
     }
     return found ? 0 : error_set(error, -ENOENT, "no such trace in %s", source->name);
+}
+
+void source_store_narrow(struct span_source *source, const char *const *pods)
+{
+    if (source->read_trace == read_trace)
+        ((struct stores *)source)->pods = pods;
 }
 
 static uint64_t last_written_ns(const char *dir, const struct trace_id *run)
