@@ -1,0 +1,63 @@
+/* long_run PROGRAM STORE PODS HOURS: writes a troubled run, checks it, and times its report. */
+#include "tests/bench/long_run.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#define REPORT_TARGET_NS (5 * NS_PER_S)
+enum { REPORT_TARGET_KB = 200000 };
+
+static bool fits(const char *what, struct trace_size size)
+{
+    printf("%-14s %8" PRIu64 " bytes %5" PRIu64 " spans (at most %d and %d)\n", what, size.bytes,
+           size.spans, MOST_BYTES, MOST_SPANS);
+    return size.bytes <= MOST_BYTES && size.spans <= MOST_SPANS;
+}
+
+static bool totals_are_exact(const struct sim *sim)
+{
+    AUTO_SUMMARY summary = {0};
+    struct error error;
+
+    require(run_read(sim->source, &(struct run_query){.run = sim->run}, &summary, &error) == 0);
+    bool exact = memcmp(summary.sums.totals, sim->totals, sizeof(sim->totals)) == 0;
+    printf("totals         %s the input\n", exact ? "equal" : "DIFFER FROM");
+    return exact;
+}
+
+static bool report_is_quick(const char *program, const char *store)
+{
+    uint64_t start_ns = clock_monotonic_ns();
+    struct rusage usage;
+    int status;
+    pid_t child = fork();
+
+    if (child == 0) {
+        dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+        execl(program, program, "report", SIM_RUN_ID, "--store", store, "--format", "json", NULL);
+        _exit(127);
+    }
+    require(child > 0 && wait4(child, &status, 0, &usage) == child && status == 0);
+    uint64_t took_ns = clock_monotonic_ns() - start_ns;
+    printf("report         %.2f s, %ld MB (targets: 5 s and 200 MB)\n", seconds_of(took_ns),
+           usage.ru_maxrss / 1000);
+    return took_ns < REPORT_TARGET_NS && usage.ru_maxrss < REPORT_TARGET_KB;
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 5);
+    long pods = strtol(argv[3], NULL, 10), hours = strtol(argv[4], NULL, 10);
+    require(pods >= 2 && pods <= SIM_PODS && hours >= 4 && hours <= 168);
+    AUTO(sim_free)
+    struct sim *sim = sim_open(&(struct sim){argv[2], (int)pods, SIM_PODS, .window_ns = MINUTE});
+
+    sim_troubled_run(sim, hours * HOUR);
+    printf("%ld pods, %ld hours\n", pods, hours);
+    bool good = fits("run trace", sim->run_trace);
+    good &= fits("largest slice", sim_largest_slice(sim));
+    good &= totals_are_exact(sim);
+    good &= report_is_quick(argv[1], argv[2]);
+    return !good;
+}
