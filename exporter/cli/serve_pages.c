@@ -76,7 +76,7 @@ static int find_range(struct exchange *exchange, const char *run, uint64_t *ret_
                       uint64_t *ret_to_ns)
 {
     struct error *error = &exchange->error;
-    AUTO_SUMMARY whole = {0};
+    uint64_t start_ns = 0;
     struct moment from, to;
 
     if (parse_moment("from", exchange->request->from, &from, error) < 0 ||
@@ -84,10 +84,10 @@ static int find_range(struct exchange *exchange, const char *run, uint64_t *ret_
         return -EINVAL;
     int result =
         from.after_start || to.after_start
-            ? reading_read_run(exchange->settings, exchange->source, run, 0, 0, &whole, error)
+            ? reading_find_start(exchange->settings, exchange->source, run, &start_ns, error)
             : 0;
-    *ret_from_ns = from.ns + (from.after_start ? whole.outline.start_ns : 0);
-    *ret_to_ns = to.ns + (to.after_start ? whole.outline.start_ns : 0);
+    *ret_from_ns = from.ns + (from.after_start ? start_ns : 0);
+    *ret_to_ns = to.ns + (to.after_start ? start_ns : 0);
     if (result == 0 && *ret_to_ns && *ret_to_ns <= *ret_from_ns)
         return error_set(error, -EINVAL, "\"to\" must be later than \"from\"");
     return result;
