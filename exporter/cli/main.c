@@ -16,6 +16,7 @@ static const struct command {
     [COMMAND_REPORT] = {"report", " RUN", "Show what a run waited for", command_report},
     [COMMAND_PUBLISH] = {"publish", " RUN", "Attach a run's diagnosis to it in Polyaxon",
                          command_publish},
+    [COMMAND_SERVE] = {"serve", "", "Serve the runs and their reports as web pages", command_serve},
 };
 
 static void print_usage(FILE *out)

@@ -6,14 +6,15 @@
 #include "exporter/cli/caller.h"
 #include "exporter/report/json.h"
 #include "exporter/report/run_reader.h"
+#include "exporter/report/source_cluster.h"
 #include "exporter/report/source_remote.h"
 #include "exporter/report/source_store.h"
 #include "mapping/run_id.h"
 
 enum { URL_SIZE = 2048, MAX_RUNS_SEARCHED_BY_NAME = 200, PROGRESS_FROM_TRACES = 4 };
 
-int reading_open_source(const struct settings *settings, struct span_source **ret_source,
-                        struct error *error)
+static int open_source(const struct settings *settings, struct span_source **ret_source,
+                       struct error *error)
 {
     const struct remote_access access = {
         .url = settings->jaeger_url ?: settings->tempo_url,
@@ -31,6 +32,17 @@ int reading_open_source(const struct settings *settings, struct span_source **re
                                  run_id_to_trace, ret_source, error);
     store_choice_make(settings->store, &stores);
     return source_store_new(stores.dirs, ret_source) < 0 ? error_no_memory(error) : 0;
+}
+
+int reading_open_source(const struct settings *settings, struct span_source **ret_source,
+                        struct error *error)
+{
+    int result = open_source(settings, ret_source, error);
+
+    if (result < 0 || !settings->cluster_name)
+        return result;
+    *ret_source = source_of_cluster(*ret_source, settings->cluster_name);
+    return *ret_source ? 0 : error_no_memory(error);
 }
 
 static _Thread_local bool progress_wanted, progress_shown;
@@ -53,7 +65,6 @@ static int read_by_id(const struct settings *settings, struct span_source *sourc
 {
     run_id_to_trace(id, query->run.bytes);
     query->namespaces = settings->namespaces;
-    query->cluster = settings->cluster_name;
     query->on_progress = print_progress;
     int result = run_read(source, query, summary, error);
     if (TAKE_OR(progress_shown, false))
@@ -82,9 +93,9 @@ static bool find_by_name(const struct settings *settings, struct span_source *so
     return false;
 }
 
-int reading_read_run(const struct settings *settings, struct span_source *source,
-                     const char *run_text, uint64_t from_ns, uint64_t to_ns,
-                     struct summary *summary, struct error *error)
+static int read_run(const struct settings *settings, struct span_source *source,
+                    const char *run_text, uint64_t from_ns, uint64_t to_ns, struct summary *summary,
+                    struct error *error)
 {
     struct run_query query = {.from_ns = from_ns, .to_ns = to_ns};
     struct run_identity run;
@@ -103,15 +114,9 @@ int reading_read_run(const struct settings *settings, struct span_source *source
     return result == -EINVAL ? -EIO : result;
 }
 
-static void identity_of(const json_t *report, struct run_identity *ret_run)
+static const char *run_field(const json_t *report, const char *key)
 {
-    const json_t *run = json_object_get(report, "run");
-
-    *ret_run = (struct run_identity){0};
-    TEXT_COPY(ret_run->id, json_string_value(json_object_get(run, "id")));
-    TEXT_COPY(ret_run->platform, json_string_value(json_object_get(run, "platform")));
-    TEXT_COPY(ret_run->owner, json_string_value(json_object_get(run, "owner")));
-    TEXT_COPY(ret_run->project, json_string_value(json_object_get(run, "project")));
+    return json_string_value(json_object_get(json_object_get(report, "run"), key)) ?: "";
 }
 
 int reading_open_polyaxon(const struct settings *settings, const json_t *report,
@@ -124,16 +129,15 @@ int reading_open_polyaxon(const struct settings *settings, const json_t *report,
         .token_file = settings->polyaxon_token_file,
         .ca_file = settings->polyaxon_ca_file,
     };
-    struct run_identity typed, recorded;
+    struct run_identity typed;
     char uuid[RUN_UUID_SIZE];
 
     if (run_id_parse(settings->operands[0], &typed, error) < 0)
         return -EINVAL;
-    identity_of(report, &recorded);
     /* What the user typed comes first: a run can move to another project after it was recorded. */
-    manner.uuid = run_id_from_uuid(typed.id, uuid) ? uuid : recorded.id;
-    manner.owner = typed.project[0] ? typed.owner : recorded.owner;
-    manner.project = typed.project[0] ? typed.project : recorded.project;
+    manner.uuid = run_id_from_uuid(typed.id, uuid) ? uuid : run_field(report, "id");
+    manner.owner = typed.project[0] ? typed.owner : run_field(report, "owner");
+    manner.project = typed.project[0] ? typed.project : run_field(report, "project");
     return polyaxon_new(&access, &manner, ret_polyaxon, error);
 }
 
@@ -152,17 +156,19 @@ static void link_to_jaeger(json_t *links, const char *base, const char *run_id)
 
 static void add_links(const struct settings *settings, json_t *report)
 {
-    const char *recorded =
-        json_string_value(json_object_get(json_object_get(report, "run"), "url"));
+    const char *recorded = run_field(report, "url");
     json_t *links = json_object();
-    struct run_identity run;
+    struct run_identity run = {0};
     char url[URL_SIZE];
 
-    identity_of(report, &run);
+    TEXT_COPY(run.id, run_field(report, "id"));
+    TEXT_COPY(run.platform, run_field(report, "platform"));
+    TEXT_COPY(run.owner, run_field(report, "owner"));
+    TEXT_COPY(run.project, run_field(report, "project"));
     if (settings->jaeger_ui_url)
         link_to_jaeger(links, settings->jaeger_ui_url, run.id);
     run_url(url, sizeof(url), settings->polyaxon_url, &run);
-    if (!url[0] && recorded &&
+    if (!url[0] &&
         (text_starts_with(recorded, "https://") || text_starts_with(recorded, "http://")))
         TEXT_COPY(url, recorded);
     if (url[0])
@@ -170,22 +176,28 @@ static void add_links(const struct settings *settings, json_t *report)
     json_object_set_new(report, "links", links);
 }
 
-int reading_report_of(const struct settings *settings, const struct summary *summary,
-                      json_t **ret_report, struct error *error)
+int reading_make_report(const struct settings *settings, struct span_source *source,
+                        const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
+                        struct error *error)
 {
-    *ret_report = report_json(summary);
+    AUTO_SUMMARY summary = {0};
+    int result = read_run(settings, source, run_text, from_ns, to_ns, &summary, error);
+
+    if (result < 0)
+        return result;
+    *ret_report = report_json(&summary);
     if (!*ret_report)
         return error_no_memory(error);
     add_links(settings, *ret_report);
     return 0;
 }
 
-int reading_make_report(const struct settings *settings, struct span_source *source,
-                        const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
-                        struct error *error)
+int reading_find_start(const struct settings *settings, struct span_source *source,
+                       const char *run_text, uint64_t *ret_ns, struct error *error)
 {
     AUTO_SUMMARY summary = {0};
+    int result = read_run(settings, source, run_text, 0, 0, &summary, error);
 
-    return reading_read_run(settings, source, run_text, from_ns, to_ns, &summary, error)
-               ?: reading_report_of(settings, &summary, ret_report, error);
+    *ret_ns = summary.outline.start_ns;
+    return result;
 }

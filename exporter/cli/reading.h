@@ -7,7 +7,6 @@
 #include "exporter/cli/settings.h"
 #include "exporter/report/polyaxon.h"
 #include "exporter/report/source.h"
-#include "exporter/report/summary.h"
 
 /* The store, Jaeger or Tempo, as the settings say. They must outlive the source. */
 int reading_open_source(const struct settings *settings, struct span_source **ret_source,
@@ -21,12 +20,9 @@ int reading_make_report(const struct settings *settings, struct span_source *sou
                         const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
                         struct error *error);
 
-/* The two steps of reading_make_report(). */
-int reading_read_run(const struct settings *settings, struct span_source *source,
-                     const char *run_text, uint64_t from_ns, uint64_t to_ns,
-                     struct summary *summary, struct error *error);
-int reading_report_of(const struct settings *settings, const struct summary *summary,
-                      json_t **ret_report, struct error *error);
+/* When the run's first span starts. Fails as reading_make_report() does. */
+int reading_find_start(const struct settings *settings, struct span_source *source,
+                       const char *run_text, uint64_t *ret_ns, struct error *error);
 
 /* The run that the command's operand names. `manner` gives all of the target but its names. */
 int reading_open_polyaxon(const struct settings *settings, const json_t *report,

@@ -2,6 +2,7 @@
 
 #include "exporter/cli/commands.h"
 #include "exporter/cli/reading.h"
+#include "exporter/report/compare.h"
 #include "exporter/report/html.h"
 #include "exporter/report/json.h"
 #include "exporter/report/text.h"
@@ -18,17 +19,29 @@ static uint64_t time_of(struct moment moment, uint64_t start_ns)
 static int find_range(const struct settings *settings, struct span_source *source,
                       struct range *ret_range, struct error *error)
 {
-    AUTO_SUMMARY whole = {0};
-    int result =
-        settings->from.after_start || settings->to.after_start
-            ? reading_read_run(settings, source, settings->operands[0], 0, 0, &whole, error)
-            : 0;
+    uint64_t start_ns = 0;
+    int result = settings->from.after_start || settings->to.after_start
+                     ? reading_find_start(settings, source, settings->operands[0], &start_ns, error)
+                     : 0;
 
-    ret_range->from_ns = time_of(settings->from, whole.outline.start_ns);
-    ret_range->to_ns = time_of(settings->to, whole.outline.start_ns);
+    ret_range->from_ns = time_of(settings->from, start_ns);
+    ret_range->to_ns = time_of(settings->to, start_ns);
     if (result == 0 && ret_range->to_ns && ret_range->to_ns <= ret_range->from_ns)
         return error_set(error, -EINVAL, "--to must be later than --from");
     return result;
+}
+
+static int add_comparison(const struct settings *settings, struct span_source *source,
+                          json_t *report, struct error *error)
+{
+    json_auto_t *other = NULL;
+    struct error problem;
+    int result = reading_make_report(settings, source, settings->compare, 0, 0, &other, &problem);
+
+    if (result < 0)
+        return error_set(error, result, "--compare: %s", problem.text);
+    report_add_comparison(report, other);
+    return 0;
 }
 
 /* The report stands without these facts, so a failure is only a warning. */
@@ -63,16 +76,15 @@ static int write_report(enum output_format format, json_t *report, struct error 
 static int report_on(const struct settings *settings, struct span_source *source,
                      struct error *error)
 {
-    AUTO_SUMMARY summary = {0};
     json_auto_t *report = NULL;
     struct range range;
     int result = find_range(settings, source, &range, error);
 
     if (result == 0)
-        result = reading_read_run(settings, source, settings->operands[0], range.from_ns,
-                                  range.to_ns, &summary, error);
-    if (result == 0)
-        result = reading_report_of(settings, &summary, &report, error);
+        result = reading_make_report(settings, source, settings->operands[0], range.from_ns,
+                                     range.to_ns, &report, error);
+    if (result == 0 && settings->compare)
+        result = add_comparison(settings, source, report, error);
     if (result == 0)
         add_polyaxon_facts(settings, report);
     return result ?: write_report(settings->format, report, error);
