@@ -167,7 +167,7 @@ struct formatted html_amount(double value, enum unit unit)
     if (unit == UNIT_BYTES)
         return format_bytes((uint64_t)value);
     if (unit == UNIT_CORES && value == 0)
-        return (struct formatted){"none"};
+        return (struct formatted){"no limit"};
     if (value >= 100)
         return with_commas(value);
     snprintf(out.text, sizeof(out.text), "%.3g", value);
