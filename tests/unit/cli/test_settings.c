@@ -19,6 +19,9 @@ static int load_arguments(enum command_id command, char **argv)
 #define AGENT(...) load_arguments(COMMAND_AGENT, (char *[]){"agent", __VA_ARGS__, NULL})
 #define EXEC(...) load_arguments(COMMAND_EXEC, (char *[]){"exec", __VA_ARGS__, NULL})
 #define REPORT(...) load_arguments(COMMAND_REPORT, (char *[]){"report", __VA_ARGS__, NULL})
+#define RUNS(...) load_arguments(COMMAND_RUNS, (char *[]){"runs", __VA_ARGS__, NULL})
+#define SERVE(...) load_arguments(COMMAND_SERVE, (char *[]){"serve", __VA_ARGS__, NULL})
+#define PUBLISH(...) load_arguments(COMMAND_PUBLISH, (char *[]){"publish", __VA_ARGS__, NULL})
 #define CONFIG(text) "--config", scratch_file("config.yaml", text)
 
 static void assert_usage(int result, const char *message)
@@ -48,6 +51,8 @@ static void defaults(void **state)
     assert_int_equal(settings.max_series, 2000);
     assert_int_equal(settings.max_threads, 24576);
     assert_int_equal(settings.max_cgroups, 2048);
+    assert_int_equal(settings.trace_head_ns, 300 * NS_PER_S);
+    assert_int_equal(settings.digest_events, 8);
     assert_null(settings.store);
     assert_null(settings.cgroup_root);
     assert_false(settings.user_stacks || settings.name_foreign_neighbors || settings.verbose);
@@ -121,6 +126,73 @@ static void report_takes_one_run_anywhere(void **state)
     assert_string_equal(settings.store, "caf\xe9");
     assert_usage(REPORT("--verbose"), "report needs a run");
     assert_usage(REPORT("a", "b"), "unexpected argument 'b'");
+}
+
+static void the_highest_source_is_the_only_one(void **state)
+{
+    (void)state;
+    setenv("RUNPROBE_CONFIG", scratch_file("config.yaml", "store: /spans"), 1);
+    setenv("RUNPROBE_JAEGER_URL", "http://jaeger", 1);
+    assert_int_equal(RUNS(NULL), 0);
+    assert_null(settings.store);
+    assert_string_equal(settings.jaeger_ui_url, "http://jaeger");
+    assert_int_equal(RUNS("--tempo", "http://tempo"), 0);
+    assert_true(settings.tempo_url && !settings.jaeger_url && !settings.jaeger_ui_url);
+    assert_int_equal(RUNS("--store", "/spans"), 0);
+    assert_true(settings.store && !settings.jaeger_url);
+    assert_usage(RUNS("--store", "/spans", "--jaeger", "http://jaeger"), "one source");
+    assert_int_equal(AGENT(NULL), 0);
+    assert_string_equal(settings.store, "/spans");
+    clearenv();
+}
+
+static void times_are_absolute_or_into_the_run(void **state)
+{
+    (void)state;
+    char *bad[] = {"10",
+                   "2026-01-31",
+                   "2026-01-31T14:00:00",
+                   "2026-02-30T14:00:00Z",
+                   "1969-01-01T00:00:00Z",
+                   "9999-01-01T00:00:00Z"};
+
+    assert_int_equal(REPORT("a", "--from", "2026-01-31T15:30:00.25+01:30", "--to", "1m30s"), 0);
+    assert_int_equal(settings.from.ns, 1769868000 * NS_PER_S + 250 * NS_PER_MS);
+    assert_int_equal(settings.to.ns, 90 * NS_PER_S);
+    assert_true(!settings.from.after_start && settings.to.after_start);
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_usage(REPORT("a", "--from", bad[i]), "--from must be a time");
+}
+
+static void lists_of_namespaces_and_headers(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        RUNS("--namespace", "a, b", "--header", "A: 1", "--header", "AB: 2", "--header", "a: 3"),
+        0);
+    assert_string_equal(settings.namespaces[1], "b");
+    assert_null(settings.namespaces[2]);
+    assert_string_equal(settings.headers[0], "a: 3");
+    assert_string_equal(settings.headers[1], "AB: 2");
+    assert_null(settings.headers[2]);
+    assert_usage(RUNS("--namespace", "a,"), "names with commas between");
+    assert_usage(RUNS("--header", "A: secret\r"), "--header must be 'Name: value'");
+    assert_null(strstr(error.text, "secret"));
+    assert_usage(RUNS("--header", "A=1"), "'Name: value'");
+}
+
+static void each_reader_has_its_own_rules(void **state)
+{
+    (void)state;
+    assert_int_equal(SERVE(CONFIG("listen: 0.0.0.0:1")), 0);
+    assert_string_equal(settings.listen, "127.0.0.1:9465");
+    assert_int_equal(SERVE("--listen", "[::1]:2"), 0);
+    assert_string_equal(settings.listen, "[::1]:2");
+    assert_int_equal(REPORT("a", "--format", "html"), 0);
+    assert_usage(RUNS("--format", "html"), "only report writes html");
+    assert_usage(RUNS("--cert-file", "a"), "go together");
+    assert_usage(PUBLISH("a"), "publish needs --polyaxon URL");
+    assert_usage(PUBLISH("--polyaxon", "http://plx"), "publish needs a run");
 }
 
 static void wrong_flags_get_one_clean_line(void **state)
@@ -233,6 +305,10 @@ int main(void)
         cmocka_unit_test(disabled_signals_add_up),
         cmocka_unit_test(exec_leaves_the_command_its_flags),
         cmocka_unit_test(report_takes_one_run_anywhere),
+        cmocka_unit_test(the_highest_source_is_the_only_one),
+        cmocka_unit_test(times_are_absolute_or_into_the_run),
+        cmocka_unit_test(lists_of_namespaces_and_headers),
+        cmocka_unit_test(each_reader_has_its_own_rules),
         cmocka_unit_test(wrong_flags_get_one_clean_line),
         cmocka_unit_test(listen_addresses),
         cmocka_unit_test(the_file_reads_as_people_save_it),
