@@ -54,7 +54,7 @@ struct reader {
     size_t run_spans, damaged;
     struct tenant tenants[MAX_TENANTS];
     size_t tenant_count;
-    struct stretch **stand_ins; /* digests whose slices have expired */
+    struct span_id *stand_ins; /* digests whose slices have expired */
     size_t stand_in_count;
     int64_t newest_absent, oldest_present;
     struct arena arena;
@@ -83,14 +83,19 @@ static struct tenant tenant_of(const struct span *span)
                            attrs_string(&span->resource, "k8s.namespace.name")};
 }
 
+static bool is_among(const char *name, const char *const *names)
+{
+    for (; *names; names++)
+        if (strcmp(*names, name) == 0)
+            return true;
+    return false;
+}
+
 static bool is_chosen(const struct run_query *query, const struct span *span)
 {
-    const char *const *namespace = query->namespaces;
     struct tenant tenant = tenant_of(span);
 
-    while (namespace && *namespace && strcmp(*namespace, tenant.namespace) != 0)
-    namespace ++;
-    return (!namespace || *namespace) &&
+    return (!query->namespaces || is_among(tenant.namespace, query->namespaces)) &&
            (!query->cluster || strcmp(query->cluster, tenant.cluster) == 0) &&
            attrs_find(&span->attrs, "runprobe.schema");
 }
@@ -231,7 +236,7 @@ static void want(struct reader *reader, struct pod *pod, struct stretch stretch)
 }
 
 /* The range's first slice may be absent only because no agent ran, so the digest's is tried too. */
-static int zoom_into(struct reader *reader, struct pod *pod, struct stretch *digest,
+static int zoom_into(struct reader *reader, struct pod *pod, const struct stretch *digest,
                      struct error *error)
 {
     int result = find_slice(reader, slice_at(digest->start_ns), error);
@@ -241,7 +246,7 @@ static int zoom_into(struct reader *reader, struct pod *pod, struct stretch *dig
     if (result == FOUND)
         want(reader, pod, *digest);
     else if (ARENA_APPEND(&reader->arena, reader->stand_ins, reader->stand_in_count))
-        reader->stand_ins[reader->stand_in_count - 1] = digest;
+        reader->stand_ins[reader->stand_in_count - 1] = digest->span_id;
     return MIN(result, 0);
 }
 
@@ -287,7 +292,7 @@ static int visit_stand_in(void *context, const struct span *span)
     const struct reader *reader = context;
 
     for (size_t i = 0; i < reader->stand_in_count && is_chosen(reader->query, span); i++)
-        if (memcmp(&reader->stand_ins[i]->span_id, &span->span_id, sizeof(span->span_id)) == 0)
+        if (memcmp(&reader->stand_ins[i], &span->span_id, sizeof(span->span_id)) == 0)
             return summary_add_span(reader->summary, span);
     return 0;
 }
