@@ -15,7 +15,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.job_spec import SHARD_COUNT, SHARD_SIZE, STEP_S, Job
+from bench.job_spec import ROWS, SHARD_COUNT, SHARD_SIZE, STEP_S, Job
 from demo.testbed import Testbed, run_testbed
 from support import cgroups, disks
 from support.fake_apiserver import polyaxon_pod
@@ -34,6 +34,7 @@ class Scale:
     steps: int = 125
     slowdown: float = 2  # the factor that each fault aims at
     stuck_s: float = 3  # the agent's threshold for a hung thread
+    rows: int = ROWS  # in a batch
 
     @property
     def healthy_s(self):
@@ -163,6 +164,7 @@ class Run:
         etc = {name: self.scratch / name for name in ("resolv.conf", "nsswitch.conf")}
         network, procs_files = self.rig.testbed.near.path, self.pod.main.procs_files
         self.job = Job(self.scale.steps, self.rig.data, CPUS, procs_files, network, etc)
+        self.job.rows = self.scale.rows
         self.pods.append(self.pod)
         self.jobs.append(self.job)
 

@@ -23,7 +23,7 @@ from bench.cases import CASES
 from bench.cases_rig import CPUS, NODE_NAMES, Scale, run_rig
 from bench.diagnosis_table import Result, run_line, table, targets
 
-GUEST_STEPS = 3
+GUEST_STEPS, GUEST_ROWS = 5, 8  # emulated arithmetic is slow
 
 
 def parse_arguments():
@@ -93,6 +93,8 @@ class Benchmark:
 
 def measure(options):
     scale = Scale(options.steps, options.slowdown, options.stuck)
+    if options.guest:
+        scale = dataclasses.replace(scale, rows=GUEST_ROWS)
     several = any(CASES[name].replica for name in options.case)
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)

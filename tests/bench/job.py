@@ -14,7 +14,7 @@ import torch.distributed as distributed
 from bench.job_spec import CHECKPOINTS, LOADERS, REQUESTS_A_BATCH, SHARD_COUNT, SHARD_SIZE
 from demo.train import name_worker, request
 
-ROWS, FEATURES, HIDDEN, LAYERS, CLASSES = 512, 64, 256, 7, 8
+FEATURES, HIDDEN, LAYERS, CLASSES = 64, 256, 7, 8
 
 
 def read_shard(path, number):
@@ -41,13 +41,13 @@ class Batches(torch.utils.data.Dataset):
         return self.job.steps
 
     def __getitem__(self, step):
-        job = self.job
+        job, size = self.job, self.job.rows * FEATURES
         if job.read_midway and step == job.steps // 2:
             read_shard(job.read_midway, 0)
         if not job.data.startswith("http://"):
-            return read_shard(job.data, step % SHARD_COUNT)[: ROWS * FEATURES]
+            return read_shard(job.data, step % SHARD_COUNT)[:size]
         parts = (fetch_shard(job.data, (step + i) % SHARD_COUNT) for i in range(REQUESTS_A_BATCH))
-        return b"".join(part[: ROWS * FEATURES // REQUESTS_A_BATCH] for part in parts)
+        return b"".join(part[: size // REQUESTS_A_BATCH] for part in parts)
 
 
 def make_model():
@@ -57,8 +57,8 @@ def make_model():
 
 
 def loss_of(model, batch):
-    rows = torch.frombuffer(bytearray(batch), dtype=torch.uint8).view(ROWS, FEATURES) / 127.5 - 1
-    brightest_part = rows.view(ROWS, CLASSES, -1).sum(2).argmax(1)
+    rows = torch.frombuffer(bytearray(batch), dtype=torch.uint8).view(-1, FEATURES) / 127.5 - 1
+    brightest_part = rows.view(len(rows), CLASSES, -1).sum(2).argmax(1)
     return torch.nn.functional.cross_entropy(model(rows), brightest_part)
 
 

@@ -72,7 +72,7 @@ def run_together(jobs):
 def warm_up(data):
     """Loads the code that runs need. One thread starts no pool, which a fork would lose."""
     with tempfile.NamedTemporaryFile() as checkpoint:
-        train(Job(steps=1, data=data, cpus=[], checkpoint=checkpoint.name))
+        train(Job(steps=1, data=data, cpus=[], rows=8, checkpoint=checkpoint.name))
     gc.collect()
     gc.freeze()
 

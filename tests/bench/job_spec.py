@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 SHARD_SIZE, SHARD_COUNT = 64 * 1024, 64
-STEP_S = 0.02  # about, on one 2.6 GHz core
+ROWS, STEP_S = 512, 0.02  # a step takes about that long on one 2.6 GHz core
 LOADERS, REQUESTS_A_BATCH, CHECKPOINTS = 2, 2, 5
 CHECKPOINT_SIZE = 1_900_000  # about
 
@@ -16,6 +16,7 @@ class Job:
     procs_files: list = field(default_factory=list)
     network: str | None = None  # the path of a namespace
     etc: dict = field(default_factory=dict)  # name: the file that replaces /etc/name
+    rows: int = ROWS
     threads: int = 1
     idle_threads: int = 0
     checkpoint: str | None = None  # the main thread writes and syncs this file
