@@ -64,8 +64,8 @@ static const char *write_conversion(FILE *out, const char *percent, va_list *arg
     snprintf(format, sizeof(format), "%.*s", (int)(last - percent + 1), percent);
     if (*last == 's')
         write_escaped(out, va_arg(*args, const char *));
-    else if (*last == 'd') /* NOLINT(bugprone-branch-clone): the types differ */
-        fprintf(out, format, va_arg(*args, int));
+    else if (*last == 'd')
+        fprintf(out, format, va_arg(*args, int)); /* NOLINT(bugprone-branch-clone): types differ */
     else if (*last == 'u')
         fprintf(out, format, va_arg(*args, size_t));
     else if (*last == 'f' || *last == 'g')

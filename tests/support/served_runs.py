@@ -1,6 +1,7 @@
 """A store of made-up spans, and `runprobe serve` on it as a user with no privilege."""
 
 import contextlib
+import hashlib
 import http.client
 import json
 import os
@@ -24,6 +25,11 @@ def attributes(values):
     return [{"key": key, "value": {kinds[type(value)]: value}} for key, value in values.items()]
 
 
+def trace_id(run_id):
+    is_uuid = re.fullmatch("[0-9a-f]{32}", run_id)
+    return run_id if is_uuid else hashlib.sha256(run_id.encode()).hexdigest()[:32]
+
+
 def window(run_id, name, namespace, sequence, thread, host):
     """A minute, of which a CPU quota took half."""
     start = START_NS + sequence * WINDOW_NS
@@ -44,7 +50,7 @@ def window(run_id, name, namespace, sequence, thread, host):
         "runprobe.threads": json.dumps([{"name": thread, "cpu_s": 30, "throttled_s": 30}]),
     }
     span = {
-        "traceId": run_id,
+        "traceId": trace_id(run_id),
         "spanId": f"{sequence + 1:016x}",
         "name": "window",
         "startTimeUnixNano": str(start),
@@ -60,7 +66,7 @@ def window(run_id, name, namespace, sequence, thread, host):
 def store_run(store, run_id, name, namespace="ml", thread="python", host="s3.example.com"):
     """Three minutes."""
     lines = (json.dumps(window(run_id, name, namespace, i, thread, host)) for i in range(3))
-    path = store / f"run-{run_id}.jsonl"
+    path = store / f"run-{trace_id(run_id)}.jsonl"
     path.write_text("".join(f"{line}\n" for line in lines))
     path.chmod(0o644)
 

@@ -73,6 +73,15 @@ def test_a_pasted_id_or_url_leads_to_its_report(server, pasted):
     assert (reply.status, reply.headers["Location"]) == (303, f"runs/{BERT}")
 
 
+def test_an_id_that_is_no_uuid_survives_in_a_link():
+    run_id = "team/job 7?#%41é"
+    with public_folder() as folder, serving(folder, "--store", folder / "store") as server:
+        store_run(folder / "store", run_id, "odd")
+        link = parse(server.get("/").text).one("a").attrs["href"]
+        assert server.json(f"/api/{link}")["run"]["id"] == run_id
+        assert server.get(f"/?q={quote(run_id)}").headers["Location"] == link
+
+
 def test_links_stay_under_an_ingress_path(server):
     base = "https://ml.example/runprobe/"
     for path in ("", f"runs/{BERT}", f"runs/{UNKNOWN}", "other"):
@@ -199,6 +208,11 @@ def test_a_backend_that_hangs_holds_up_nobody_else(folder):
 
 
 def test_connections_are_capped_and_slow_ones_closed(folder):
+    def answers():
+        with contextlib.suppress(ConnectionError):
+            return server.get("/healthz").status == 200
+        return False
+
     def trickle():
         for client in clients:
             with contextlib.suppress(ConnectionError):
@@ -207,7 +221,6 @@ def test_connections_are_capped_and_slow_ones_closed(folder):
 
     with serving(folder, "--store", folder / "store") as server, contextlib.ExitStack() as stack:
         clients = [connect(stack, server, b"GET /") for _ in range(48)]
-        with pytest.raises(ConnectionError):
-            server.get("/healthz")
+        assert not answers()
         wait_for(trickle, "the server to close slow connections", timeout=40)
-        wait_for(lambda: not is_closed(connect(stack, server)), "room for a connection")
+        wait_for(answers, "room for a connection")
