@@ -35,6 +35,10 @@ def remote(run):
     run.add_replica()
     run.job.data = f"http://{SERVER_NAME}"
     run.set_resolver(f"options timeout:{DNS_TIMEOUT_S}")
+
+
+def distant_dns(run):
+    remote(run)
     run.dns.rename = lambda name: f"delay-{DNS_DISTANCE_MS}.{name}"
 
 
@@ -231,7 +235,7 @@ CASES = {
     "slow-mount": Case(mounted, slow_mount, "remote_fs_slow"),
     "memory-pressure": Case(local, memory_pressure, "memory_pressure", guest=True),
     "dns-timeouts": Case(remote, dns_timeouts, "dns_timeouts"),
-    "search-path": Case(remote, search_path, "dns_search_path"),
+    "search-path": Case(distant_dns, search_path, "dns_search_path"),
     "slow-dns": Case(remote, slow_dns, "dns_slow"),
     "packet-loss": Case(writing, packet_loss, "tcp_loss"),
     "checkpoint-stall": Case(writing, checkpoint_stall, "disk_slow"),
