@@ -5,7 +5,7 @@
 #include "exporter/report/html_page.h"
 
 enum { MAX_STRIPS = 256, MAX_ROOMY_STRIPS = 12, MAX_SLOTS = 1000, MAX_TICKS = 6 };
-static const double LEAST_SHARE = 0.01;
+static const double LEAST_SHARE = 0.01, LARGE_PART = 0.2;
 
 struct axis {
     double start, slot_s, span_s, most_cores;
@@ -34,14 +34,16 @@ static bool is_observed(const json_t *replica, size_t slot)
     return item_of(value_at(replica, "timeline/observed"), slot) >= 0.5;
 }
 
+/* The one that the finding names, and any other with a large part in it: a straggler can move. */
 bool html_is_straggler(const json_t *report, const json_t *replica)
 {
+    double held_s = number_at(replica, "straggler_s");
     const json_t *finding;
 
     EACH (finding, value_at(report, "findings"))
-        if (strcmp(text_at(finding, "kind"), "straggler") == 0 && text_at(replica, "name")[0] &&
-            strcmp(text_at(finding, "replica"), text_at(replica, "name")) == 0)
-            return true;
+        if (held_s > 0 && strcmp(text_at(finding, "kind"), "straggler") == 0)
+            return strcmp(text_at(finding, "replica"), text_at(replica, "name")) == 0 ||
+                   held_s >= LARGE_PART * number_at(finding, "seconds");
     return false;
 }
 

@@ -80,6 +80,13 @@ def test_a_very_wide_run_keeps_its_straggler_and_says_what_it_left_out():
     assert "43 more replicas" in timeline.text
 
 
+def test_a_straggler_that_moves_is_marked_in_each_place():
+    report = made_up_report()
+    report["replicas"][0]["straggler_s"], report["replicas"][1]["straggler_s"] = 1, 60
+    marked = render(report).one("#timeline").all(".straggler")
+    assert [strip.all("b")[0].text for strip in marked] == ["worker-1", "worker-3"]
+
+
 def test_a_healthy_run_says_what_was_watched():
     healthy = {"verdict": {"healthy": True, "summary": "Nothing was found."}, "findings": []}
     assert "Watched: CPU queueing, DNS." in render(made_up_report() | healthy).one("#verdict").text
