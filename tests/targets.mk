@@ -43,7 +43,7 @@ test: test-deps
 
 test-e2e: test-deps
 	@deploy/install-packages.sh tests/e2e/packages.txt tests/demo/packages.txt
-	@$(MAKE) $(QUIET) all
+	@$(MAKE) $(QUIET) all $(WORKLOADS)
 	tests/e2e/fetch-backends.sh $(BUILD)/backends
 	$(PYTEST) tests/e2e $(PYTEST_FLAGS)
 
@@ -92,3 +92,5 @@ tidy/%:
 format: test-deps
 	clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format tests
+
+include $(wildcard tests/bench/*.mk)

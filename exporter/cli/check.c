@@ -29,7 +29,8 @@ static void try_probes(const struct settings *settings, struct probe_options *op
     bool host_works =
         cgroup_mounts_find(settings->cgroup_root, &found->mounts, error) == 0 &&
         probes_check_host(error) == 0 &&
-        cgroup_notices_start(options->root, ignore_notice, NULL, &notices, error) == 0 &&
+        (cgroup_notices_start(options->root, ignore_notice, NULL, &notices, error) == 0 ||
+         probes_kernel_is_too_old()) &&
         probes_start(options, ret_probes, error) == 0;
     found->works = host_works;
     for (int i = 0; i < SIGNAL_COUNT; i++) {

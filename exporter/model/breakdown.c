@@ -12,13 +12,12 @@
     }
 
 const struct breakdown_info breakdown_infos[BREAKDOWN_KINDS] = {
-    [BREAKDOWN_THREADS] = {SIGNAL_OFFCPU, "threads", NULL, THREAD_COLUMNS, 1 + STALL_COUNT},
-    [BREAKDOWN_CONTAINERS] = {SIGNAL_OFFCPU, "containers", "role", THREAD_COLUMNS, 1 + STALL_COUNT},
-    [BREAKDOWN_NEIGHBORS] = {SIGNAL_OFFCPU, "neighbors", "kind", {"wait_s"}, 1},
-    [BREAKDOWN_FILESYSTEMS] = {SIGNAL_OFFCPU, "filesystems", NULL, {"wait_s"}, 1},
-    [BREAKDOWN_PEERS] = {SIGNAL_TCP, "peers", NULL, {"retransmitted_segments"}, 1},
-    [BREAKDOWN_DISKS] = {SIGNAL_BLOCK,
-                         "disks",
+    [BREAKDOWN_THREADS] = {"threads", NULL, THREAD_COLUMNS, 1 + STALL_COUNT},
+    [BREAKDOWN_CONTAINERS] = {"containers", "role", THREAD_COLUMNS, 1 + STALL_COUNT},
+    [BREAKDOWN_NEIGHBORS] = {"neighbors", "kind", {"wait_s"}, 1},
+    [BREAKDOWN_FILESYSTEMS] = {"filesystems", NULL, {"wait_s"}, 1},
+    [BREAKDOWN_PEERS] = {"peers", NULL, {"retransmitted_segments"}, 1},
+    [BREAKDOWN_DISKS] = {"disks",
                          "type",
                          {"time_s", "queue_s", "reads", "writes", "flushes", "read_bytes",
                           "write_bytes"},

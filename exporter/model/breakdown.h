@@ -42,7 +42,6 @@ struct breakdown {
 };
 
 struct breakdown_info {
-    enum signal_id signal;
     const char *name; /* its attribute is runprobe.NAME, and its key in a report NAME */
     const char *note_key;
     const char *columns[ROW_COLUMNS];

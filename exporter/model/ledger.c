@@ -34,7 +34,7 @@ struct ledger {
     struct entry *entries;
     struct measures system, unknown;
     struct instant last_step, window_start;
-    uint64_t lost[SIGNAL_COUNT];
+    uint64_t lost[SIGNAL_COUNT], lost_before_window[SIGNAL_COUNT];
     struct ledger_stats stats;
 };
 
@@ -94,7 +94,9 @@ static struct entry *add_entry(struct ledger *ledger, const struct owner *owner)
     entry->window_start =
         instant_at(ledger->window_start, MAX(owner->created_ns, ledger->window_start.monotonic_ns));
     entry->recording = ledger->options.seed++;
-    memcpy(entry->lost_before, ledger->lost, sizeof(ledger->lost));
+    bool is_new = owner->created_ns > ledger->last_step.monotonic_ns;
+    memcpy(entry->lost_before, is_new ? ledger->lost : ledger->lost_before_window,
+           sizeof(ledger->lost));
     HASH_ADD_STR(ledger->entries, pod, entry);
     if (entry->hh.tbl)
         return entry;
@@ -264,8 +266,10 @@ void ledger_step(struct ledger *ledger, enum ledger_step step, const uint64_t lo
     flush_metrics(ledger, "", "system", &ledger->system);
     flush_metrics(ledger, "", "unknown", &ledger->unknown);
     ledger->last_step = now;
-    if (step != LEDGER_SETTLE)
-        ledger->window_start = now;
+    if (step == LEDGER_SETTLE)
+        return;
+    ledger->window_start = now;
+    memcpy(ledger->lost_before_window, lost, sizeof(ledger->lost));
 }
 
 void ledger_stats(const struct ledger *ledger, struct ledger_stats *ret_stats)

@@ -34,10 +34,11 @@ struct probes {
     const char *why_off[SIGNAL_COUNT];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FOR_EACH_RUNNING(probe, probes)                                                            \
-    for (struct probe *probe = (probes)->each; probe < (probes)->each + SIGNAL_COUNT;              \
-         probe++)                   /* NOLINT */                                                   \
-        if (probe->loader.skeleton) /* NOLINT(bugprone-macro-parentheses) */
+    for (struct probe *probe = (probes)->each; probe < (probes)->each + SIGNAL_COUNT; probe++)     \
+        if (probe->loader.skeleton)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_AUTO(struct btf *, btf__free)
 
@@ -107,16 +108,14 @@ static void turn_off(struct probes *probes, enum signal_id signal)
 }
 
 /* Apart from the loading, in which libbpf reads a copy of the BTF for itself. */
-static int open_all(struct probes *probes, const struct probe_options *options, struct error *error)
+static int open_all(struct probes *probes, struct error *error)
 {
     AUTO(btf__free) struct btf *btf = NULL;
     int result = kernel_btf_load(&btf, error);
 
-    for (int i = 0; result == 0 && i < SIGNAL_COUNT; i++) {
-        probes->each[i] = (struct probe){.type = types[i], .options = options};
+    for (int i = 0; result == 0 && i < SIGNAL_COUNT; i++)
         if (open_probe(&probes->each[i], i, btf, &probes->errors[i]) < 0)
             turn_off(probes, i);
-    }
     return result;
 }
 
@@ -142,7 +141,9 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
 
     if (!probes)
         return error_no_memory(error);
-    int result = probes_check_host(error) ?: open_all(probes, options, error);
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        probes->each[i] = (struct probe){.type = types[i], .options = options};
+    int result = probes_check_host(error) ?: open_all(probes, error);
     if (result < 0)
         return result;
     for (int i = 0; i < SIGNAL_COUNT; i++)
