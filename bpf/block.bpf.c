@@ -211,13 +211,15 @@ int rp_blk_done(__u64 *ctx)
             count_loss(LOSS_UNMATCHED);
         return 0;
     }
-    if (!note->cgroup || note->state == NOTE_SPENT || (note->state == NOTE_DATA_DONE && left))
+    if (note->state == NOTE_SPENT || (note->state == NOTE_DATA_DONE && left))
         return 0;
     note->bytes_done += MIN(bytes, left);
     if (bytes < left) {
         move_note(note, bio, bytes);
         return 0;
     }
+    if (!note->cgroup)
+        return 0;
 
     /* A write that needs a cache flush completes again, with no bytes, once that is done. */
     __u64 now = bpf_ktime_get_ns();

@@ -100,9 +100,12 @@ static __always_inline __u64 leave_resolver(const struct dns_message *query, __u
 
     if (!resolver)
         return elapsed(query->time_ns, end_ns);
+    __sync_fetch_and_add(&resolver->in_flight, -1);
+    /* An older query is still open, and its wait will cover this one's. */
+    if (resolver->in_flight > 0 && query->time_ns > resolver->waited_until_ns + FAN_OUT_NS)
+        return 0;
     __u64 wait_ns = elapsed(MAX(query->time_ns, resolver->waited_until_ns), end_ns);
     resolver->waited_until_ns = MAX(resolver->waited_until_ns, end_ns);
-    __sync_fetch_and_add(&resolver->in_flight, -1);
     return wait_ns;
 }
 
@@ -224,6 +227,8 @@ __noinline int dns_on_query(struct dns_message *query)
     } else if (!keep_query(&key, query)) {
         return 0;
     }
+    if (resolver->in_flight <= 0)
+        resolver->waited_until_ns = resolver->asked_ns;
     __sync_fetch_and_add(&resolver->in_flight, 1);
     resolver->recent[1] = resolver->recent[0];
     resolver->recent[0] = key.question;

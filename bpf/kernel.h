@@ -21,7 +21,9 @@
 #define AF_INET 2
 #define TCP_SYN_SENT 2
 #define TCP_SYN_RECV 3
+#define TCP_CA_RECOVERY 3
 #define TCP_CA_LOSS 4
+#define ICSK_TIME_LOSS_PROBE 5
 
 enum cgroup_subsys_id { io_cgrp_id };
 
@@ -216,12 +218,16 @@ struct request_sock {
 
 struct inet_connection_sock {
     __u32 icsk_rto;
+    __u32 icsk_rto_min;
     __u8 icsk_ca_state : 5;
     __u8 icsk_pending;
 };
 
 struct tcp_sock {
     __u32 segs_out;
+    __u32 total_retrans;
+    __u32 packets_out;
+    __u32 srtt_us; /* times 8 */
 };
 
 struct sk_buff {

@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 #define COMM_SIZE 16
-#define TALLY_VALUES 5
+#define TALLY_VALUES 6
 
 /* Bucket i ends at 2^(i - 18) seconds, inclusive: from 3.8 us to 64 s, then one for the rest. */
 #define DURATION_BUCKETS 26

@@ -9,11 +9,6 @@
 
 const volatile struct tcp_config tcp_config = {};
 
-struct tcp_sock___counters {
-    __u32 segs_out;
-    __u32 total_retrans;
-} __attribute__((preserve_access_index));
-
 struct counted {
     __u32 sent, retransmitted;
 };
@@ -24,7 +19,7 @@ BPF_TABLE(counted_segments, BPF_MAP_TYPE_SK_STORAGE, int, struct counted, 0, BPF
 struct retransmit {
     struct endpoint peer;
     __u32 segments, sent;
-    __u64 timeout_ns;
+    __u64 timer_ns;
     __u8 phase;
     bool after_timeout;
 };
@@ -51,14 +46,16 @@ static __always_inline void record(__u64 cgroup, const struct retransmit *retran
     tally_add(tally, TCP_SENT, retransmit->sent);
     if (retransmit->after_timeout)
         tally_add(tally, TCP_AFTER_TIMEOUT, retransmit->segments);
-    if (retransmit->timeout_ns) {
+    if (retransmit->timer_ns && retransmit->after_timeout) {
         tally_add(tally, TCP_TIMEOUTS, 1);
-        tally_add(tally, TCP_TIMEOUT_NS, retransmit->timeout_ns);
+        tally_add(tally, TCP_TIMEOUT_NS, retransmit->timer_ns);
+    } else {
+        tally_add(tally, TCP_PROBE_NS, retransmit->timer_ns);
     }
     __builtin_memcpy(peer.other, retransmit->peer.address, sizeof(peer.other));
     sighting_add(&peer, retransmit->segments);
 
-    struct tcp_event *event = event_begin(tally, cgroup, retransmit->timeout_ns, sizeof(*event));
+    struct tcp_event *event = event_begin(tally, cgroup, retransmit->timer_ns, sizeof(*event));
     if (!event)
         return;
     event->peer = retransmit->peer;
@@ -72,13 +69,34 @@ static __always_inline void record(__u64 cgroup, const struct retransmit *retran
 static __always_inline __u32 sent_since(struct sock *sk, struct counted *counted,
                                         __u32 retransmitted)
 {
-    struct tcp_sock___counters *tcp = (void *)sk;
+    struct tcp_sock *tcp = (void *)sk;
     struct counted now = {BPF_CORE_READ(tcp, segs_out), BPF_CORE_READ(tcp, total_retrans)};
     bool was_zeroed = now.retransmitted < counted->retransmitted + retransmitted;
     __u32 sent = now.sent - (was_zeroed ? 0 : counted->sent);
 
     *counted = now;
     return sent;
+}
+
+/* How long the connection stood still, if a timer caused this retransmit and not an ACK. */
+static __always_inline __u64 expired_timer_ns(struct inet_connection_sock *connection,
+                                              __u8 recovery)
+{
+    struct tcp_sock *tcp = (void *)connection;
+    __u8 pending = BPF_CORE_READ(connection, icsk_pending);
+    __u64 timeout_ns = BPF_CORE_READ(connection, icsk_rto) * tcp_config.jiffy_ns;
+
+    /* No timer is pending only while the retransmission timer itself runs. */
+    if (recovery == TCP_CA_LOSS)
+        return pending ? 0 : timeout_ns;
+    if (recovery >= TCP_CA_RECOVERY || pending != ICSK_TIME_LOSS_PROBE)
+        return 0;
+    /* Two round trips, and for a lone segment the time that its ACK may be delayed. */
+    __u64 probe_ns = BPF_CORE_READ(tcp, srtt_us) / 4 * 1000ULL;
+    probe_ns += BPF_CORE_READ(tcp, packets_out) == 1
+                    ? BPF_CORE_READ(connection, icsk_rto_min) * tcp_config.jiffy_ns
+                    : 2 * NS_PER_MS;
+    return MIN(probe_ns, timeout_ns);
 }
 
 SEC("tp_btf/tcp_retransmit_skb")
@@ -102,11 +120,9 @@ int rp_tcp_resend(__u64 *ctx)
     retransmit.segments = BPF_CORE_READ((struct tcp_skb_cb *)skb->cb, tcp_gso_segs);
     retransmit.phase =
         state == TCP_SYN_SENT || state == TCP_SYN_RECV ? TCP_PHASE_CONNECT : TCP_PHASE_ESTABLISHED;
-    retransmit.after_timeout =
-        BPF_CORE_READ_BITFIELD_PROBED(connection, icsk_ca_state) == TCP_CA_LOSS;
-    /* No timer is pending only while the timer itself runs; ACKs drive the rest of a recovery. */
-    if (retransmit.after_timeout && !BPF_CORE_READ(connection, icsk_pending))
-        retransmit.timeout_ns = BPF_CORE_READ(connection, icsk_rto) * tcp_config.jiffy_ns;
+    __u8 recovery = BPF_CORE_READ_BITFIELD_PROBED(connection, icsk_ca_state);
+    retransmit.after_timeout = recovery == TCP_CA_LOSS;
+    retransmit.timer_ns = expired_timer_ns(connection, recovery);
     read_peer(&sk->__sk_common, &retransmit.peer);
 
     struct counted *counted =

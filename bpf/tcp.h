@@ -10,7 +10,8 @@ enum tcp_value {
     TCP_AFTER_TIMEOUT, /* of those, the ones that a timeout caused */
     TCP_TIMEOUTS,
     TCP_TIMEOUT_NS,
-    TCP_SENT, /* all segments of the connections that had to retransmit */
+    TCP_PROBE_NS, /* stood still before a tail loss probe */
+    TCP_SENT,     /* all segments of the connections that had to retransmit */
 };
 
 struct tcp_config {
@@ -19,7 +20,7 @@ struct tcp_config {
 };
 
 struct tcp_event {
-    struct event_header header; /* the duration is the timeout that ran out, if one did */
+    struct event_header header; /* the duration is that of the timer that ran out, if one did */
     struct endpoint peer;
     __u32 segments;
     __u8 phase;

@@ -64,7 +64,8 @@ static void collect_claims(const struct cost_evidence *evidence, const struct lo
     claims[CAUSE_DNS_SEARCH] = network_claim(totals[TOTAL_DNS_SEARCH_WAIT]);
     claims[CAUSE_DNS_SLOW] = network_claim(totals[TOTAL_DNS_WAIT] - totals[TOTAL_DNS_TIMEOUT_WAIT] -
                                            totals[TOTAL_DNS_SEARCH_WAIT]);
-    claims[CAUSE_TCP] = network_claim(only_connects ? 0 : totals[TOTAL_TCP_TIMEOUT_TIME]);
+    claims[CAUSE_TCP] = network_claim(
+        only_connects ? 0 : totals[TOTAL_TCP_TIMEOUT_TIME] + totals[TOTAL_TCP_PROBE_TIME]);
 }
 
 void costs_estimate(const struct cost_evidence *evidence, uint64_t window_ns,

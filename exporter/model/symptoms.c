@@ -74,7 +74,8 @@ void symptoms_label(struct arena *arena, struct span *span)
     add_symptoms(arena, span);
     const char *symptom = attrs_string(&span->attrs, "runprobe.symptom");
     name_replica(&span->attrs, replica);
-    snprintf(name, sizeof(name), "%s: %s", replica, symptom[0] ? symptom : "ok");
+    /* No "ok": a viewer titles the whole trace with its first span's name. */
+    snprintf(name, sizeof(name), "%s%s%s", replica, symptom[0] ? ": " : "", symptom);
     span->name = arena_text(arena, name);
     span->error = symptom[0] ? symptom : NULL;
 }

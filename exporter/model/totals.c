@@ -37,6 +37,7 @@ const struct total_info total_infos[TOTAL_COUNT] = {
     [TOTAL_TCP_AFTER_TIMEOUT] = {SIGNAL_TCP, "tcp", "timeout_segments"},
     [TOTAL_TCP_TIMEOUTS] = {SIGNAL_TCP, "tcp", "timeouts"},
     [TOTAL_TCP_TIMEOUT_TIME] = {SIGNAL_TCP, "tcp", "timeout_s"},
+    [TOTAL_TCP_PROBE_TIME] = {SIGNAL_TCP, "tcp", "probe_s"},
     [TOTAL_TCP_AFFECTED] = {SIGNAL_TCP, "tcp", "affected_segments"},
     [TOTAL_BLOCK_READS] = {SIGNAL_BLOCK, "block", "reads"},
     [TOTAL_BLOCK_WRITES] = {SIGNAL_BLOCK, "block", "writes"},

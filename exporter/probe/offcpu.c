@@ -150,8 +150,9 @@ void offcpu_add_event(struct probe *probe, const struct wait_event *wait, bool s
     };
     enum reason reason = reason_of_wait[wait->reason];
     char thread[COMM_SIZE + 1];
+    bool stuck = event->duration_ns >= probe->options->stuck_ns;
 
-    event->name = still_waiting ? "runprobe.offcpu.stuck" : names[reason];
+    event->name = stuck ? "runprobe.offcpu.stuck" : names[reason];
     if (event_list_wants(&measures->events, event)) {
         text_clean(thread, sizeof(thread), wait->comm, COMM_SIZE);
         event_set_string(event, "runprobe.offcpu.reason", reason_names[reason]);
@@ -159,6 +160,8 @@ void offcpu_add_event(struct probe *probe, const struct wait_event *wait, bool s
         event_set_int(event, "thread.id", wait->tid);
         event_set_int(event, "process.pid", wait->pid);
         event_set_string(event, "system.filesystem.type", remote_fs_names[wait->fs]);
+        if (stuck)
+            event_set_bool(event, "runprobe.offcpu.still_waiting", still_waiting);
         if (wait->holder != HOLDER_NONE)
             set_holder(probe, wait, event);
         set_stacks(probe->state, wait, event);

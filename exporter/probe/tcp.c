@@ -34,6 +34,7 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     totals[TOTAL_TCP_AFTER_TIMEOUT] += values[TCP_AFTER_TIMEOUT];
     totals[TOTAL_TCP_TIMEOUTS] += values[TCP_TIMEOUTS];
     totals[TOTAL_TCP_TIMEOUT_TIME] += values[TCP_TIMEOUT_NS];
+    totals[TOTAL_TCP_PROBE_TIME] += values[TCP_PROBE_NS];
     totals[TOTAL_TCP_AFFECTED] += values[TCP_SENT];
 }
 
@@ -54,7 +55,8 @@ static void on_event(struct probe *probe, const void *record, struct event *even
     char peer[INET6_ADDRSTRLEN];
 
     (void)probe;
-    event->name = event->duration_ns ? "runprobe.tcp.timeout" : "runprobe.tcp.retransmit";
+    event->name = event->duration_ns && retransmit->after_timeout ? "runprobe.tcp.timeout"
+                                                                  : "runprobe.tcp.retransmit";
     event->severity += retransmit->segments;
     event_set_string(event, "network.peer.address", address_text(retransmit->peer.address, peer));
     event_set_int(event, "network.peer.port", retransmit->peer.port);

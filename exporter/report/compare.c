@@ -72,14 +72,14 @@ static size_t collect_rows(const json_t *report, const json_t *other,
                            struct comparison_row rows[MAX_ROWS])
 {
     static const char *const totals[][3] = {
-        {"CPU time", "s", "totals.cpu.time_s"},
-        {"DNS queries", "count", "totals.dns.queries"},
-        {"DNS timeouts", "count", "totals.dns.timeouts"},
-        {"retransmitted segments", "count", "totals.tcp.retransmitted_segments"},
-        {"read from disk", "bytes", "totals.block.read_bytes"},
-        {"written to disk", "bytes", "totals.block.write_bytes"},
-        {"block I/O time", "s", "totals.block.time_s"},
-        {"programs started", "count", "totals.process.starts"},
+        {"CPU time", "s", "totals/cpu/time_s"},
+        {"DNS queries", "count", "totals/dns/queries"},
+        {"DNS timeouts", "count", "totals/dns/timeouts"},
+        {"retransmitted segments", "count", "totals/tcp/retransmitted_segments"},
+        {"read from disk", "bytes", "totals/block/read_bytes"},
+        {"written to disk", "bytes", "totals/block/write_bytes"},
+        {"block I/O time", "s", "totals/block/time_s"},
+        {"programs started", "count", "totals/process/starts"},
     };
     size_t count = 0;
 

@@ -4,16 +4,12 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/base/text.h"
 #include "exporter/report/format.h"
 #include "exporter/report/json_text.h"
 #include "exporter/report/wording.h"
 
-#define HUNG_S 30
 /* Own threads queued, on average, from which the queueing counts as sustained. */
 #define SUSTAINED_QUEUE 0.5
-/* A straggler is named beside the worst one from this part of the straggling. */
-#define SHARED_BLAME 0.15
 
 enum { MAX_FINDINGS = 3 };
 
@@ -126,27 +122,15 @@ static void find_straggler(struct findings *findings)
     snprintf(wording->title, sizeof(wording->title), "One replica held up the rest");
     snprintf(wording->summary, sizeof(wording->summary),
              "%s was slowed by %s, and the others had to wait for it.%s", label, cause_title(cause),
-             share < 1 - SHARED_BLAME ? " At other times the slowest replica was another." : "");
+             share < 1 - STRAGGLER_LARGE_PART ? " At other times the slowest replica was another."
+                                              : "");
     for (size_t i = 0; i < summary->replica_count; i++)
-        if (i != worst &&
-            diagnosis_straggler_s(diagnosis, i) >= SHARED_BLAME * diagnosis->straggler.seconds)
+        if (i != worst && diagnosis_straggler_s(diagnosis, i) >=
+                              STRAGGLER_LARGE_PART * diagnosis->straggler.seconds)
             add_line(wording->evidence, "%s held up the rest for %s, slowed by %s.",
                      replica_label(&summary->replicas[i], label),
                      format_duration(ns_of(diagnosis_straggler_s(diagnosis, i))).text,
                      cause_title(own_cause(&diagnosis->blames[i])));
-}
-
-/* The longest wait that passed the agent's own threshold, or HUNG_S between two of its looks. */
-static const struct worst_event *find_longest_hang(const struct summary *summary)
-{
-    const struct worst_event *stuck = summary_event(summary, "runprobe.offcpu.stuck");
-    double least_s = stuck ? event_seconds(&stuck->event) : HUNG_S;
-
-    for (size_t i = 0; i < summary->event_count; i++)
-        if (text_starts_with(summary->events[i].event.name, "runprobe.offcpu.") &&
-            event_seconds(&summary->events[i].event) >= least_s)
-            return &summary->events[i];
-    return NULL;
 }
 
 static void find_hang(struct findings *findings)
@@ -154,7 +138,7 @@ static void find_hang(struct findings *findings)
     static const enum cause causes[STALL_COUNT] = {CAUSE_NEIGHBOR,  CAUSE_THROTTLED, CAUSE_DISK,
                                                    CAUSE_REMOTE_FS, CAUSE_MEMORY,    CAUSE_BLOCKED};
     const struct summary *summary = findings->diagnosis->summary;
-    const struct worst_event *hang = find_longest_hang(summary);
+    const struct worst_event *hang = summary_event(summary, "runprobe.offcpu.stuck");
 
     if (!hang)
         return;
@@ -248,6 +232,14 @@ json_t *findings_json(const struct diagnosis *diagnosis)
     return list;
 }
 
+static const char *kind_title(const char *kind)
+{
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        if (strcmp(kind, cause_names[cause]) == 0)
+            return cause_title(cause);
+    return strcmp(kind, "hung") == 0 ? "a hung thread" : "a slow replica";
+}
+
 static json_t *verdict_text(const struct diagnosis *diagnosis, const json_t *findings,
                             double lost_s)
 {
@@ -262,11 +254,11 @@ static json_t *verdict_text(const struct diagnosis *diagnosis, const json_t *fin
                          so_far);
     if (json_number_at(first, "seconds") <= 0)
         return json_text("%s.", json_text_at(first, "title"));
-    return json_text("%s. About %s of %s (%.0f%%) went to %s%s.", json_text_at(first, "title"),
-                     format_duration(ns_of(lost_s)).text,
-                     format_duration(ns_of(diagnosis->observed_s)).text,
-                     100 * lost_s / diagnosis->observed_s,
-                     json_array_size(findings) > 1 ? "the causes below" : "this", so_far);
+    return json_text(
+        "About %s of %s (%.0f%%) was lost%s, %sto %s.", format_duration(ns_of(lost_s)).text,
+        format_duration(ns_of(diagnosis->observed_s)).text, 100 * lost_s / diagnosis->observed_s,
+        so_far, json_array_size(findings) > 1 ? "chiefly " : "",
+        kind_title(json_text_at(first, "kind")));
 }
 
 json_t *verdict_json(const struct diagnosis *diagnosis, const json_t *findings)

@@ -27,8 +27,8 @@ static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id
                       why ?: "the spans do not have it");
     if (summary->lost[signal])
         gap = ADD_GAP(gap, signal_name(signal),
-                      "the node's agent missed %" PRIu64
-                      " occurrences meanwhile, so totals may be low",
+                      "the agent missed %" PRIu64
+                      " occurrences on the node, which may have been this run's",
                       summary->lost[signal]);
     return gap;
 }

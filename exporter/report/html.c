@@ -8,7 +8,7 @@
 
 static const char *name_of(const json_t *report)
 {
-    return text_at(report, text_at(report, "run/name")[0] ? "run/name" : "run/id");
+    return json_text_at(report, json_text_at(report, "run/name")[0] ? "run/name" : "run/id");
 }
 
 static void write_fact(const char *label, const char *value, FILE *out)
@@ -25,26 +25,26 @@ static void write_link(const char *label, const char *url, FILE *out)
 
 static void write_heading(const json_t *report, FILE *out)
 {
-    const char *page = text_at(report, "links/polyaxon");
+    const char *page = json_text_at(report, "links/polyaxon");
     double start = time_at(report, "run/start");
 
     html(out, "<header><div><h1>%s</h1><code>%s</code></div><nav>", name_of(report),
-         text_at(report, "run/id"));
-    write_link("Trace in Jaeger", text_at(report, "links/jaeger"), out);
-    write_link("Run in Polyaxon", page[0] ? page : text_at(report, "run/url"), out);
+         json_text_at(report, "run/id"));
+    write_link("Trace in Jaeger", json_text_at(report, "links/jaeger"), out);
+    write_link("Run in Polyaxon", page[0] ? page : json_text_at(report, "run/url"), out);
     html(out, "</nav></header>\n<dl class=\"facts\">");
-    write_fact("Project", text_at(report, "run/project"), out);
-    write_fact("Owner", text_at(report, "run/owner"), out);
-    write_fact("Namespace", text_at(report, "run/namespace"), out);
+    write_fact("Project", json_text_at(report, "run/project"), out);
+    write_fact("Owner", json_text_at(report, "run/owner"), out);
+    write_fact("Namespace", json_text_at(report, "run/namespace"), out);
     write_fact("Started (UTC)", start > 0 ? format_clock(ns_of(start)).text : "", out);
-    if (json_is_number(value_at(report, "run/duration_s")))
-        write_fact(json_is_false(value_at(report, "run/ended")) ? "Time so far" : "Time",
-                   SECONDS(number_at(report, "run/duration_s")), out);
-    if (number_at(report, "run/replicas") > 1)
-        write_fact("Replicas", html_amount(number_at(report, "run/replicas"), UNIT_COUNT).text,
+    if (json_is_number(json_at(report, "run/duration_s")))
+        write_fact(json_is_false(json_at(report, "run/ended")) ? "Time so far" : "Time",
+                   SECONDS(json_number_at(report, "run/duration_s")), out);
+    if (json_number_at(report, "run/replicas") > 1)
+        write_fact("Replicas", html_amount(json_number_at(report, "run/replicas"), UNIT_COUNT).text,
                    out);
-    write_fact("Status", text_at(report, "polyaxon/status"), out);
-    write_fact("Pipeline", text_at(report, "polyaxon/pipeline/name"), out);
+    write_fact("Status", json_text_at(report, "polyaxon/status"), out);
+    write_fact("Pipeline", json_text_at(report, "polyaxon/pipeline/name"), out);
     html(out, "</dl>\n");
 }
 
@@ -62,7 +62,7 @@ static void write_list(const json_t *texts, FILE *out)
 
 static void write_watched(const json_t *report, FILE *out)
 {
-    const json_t *watched = value_at(report, "coverage/watched"), *what;
+    const json_t *watched = json_at(report, "coverage/watched"), *what;
 
     if (json_array_size(watched) == 0)
         return;
@@ -74,13 +74,13 @@ static void write_watched(const json_t *report, FILE *out)
 
 static void write_verdict(const json_t *report, FILE *out)
 {
-    bool healthy = json_is_true(value_at(report, "verdict/healthy"));
+    bool healthy = json_is_true(json_at(report, "verdict/healthy"));
 
-    if (!text_at(report, "verdict/summary")[0])
+    if (!json_text_at(report, "verdict/summary")[0])
         return;
     html(out, "<section id=\"verdict\" class=\"%s\"><p class=\"lead\">%s</p>",
-         healthy ? "healthy" : "troubled", text_at(report, "verdict/summary"));
-    write_list(value_at(report, "coverage/notes"), out);
+         healthy ? "healthy" : "troubled", json_text_at(report, "verdict/summary"));
+    write_list(json_at(report, "coverage/notes"), out);
     if (healthy)
         write_watched(report, out);
     html(out, "</section>\n");
@@ -88,22 +88,22 @@ static void write_verdict(const json_t *report, FILE *out)
 
 static void write_cost(const json_t *finding, FILE *out)
 {
-    struct formatted least = html_amount(number_at(finding, "seconds_min"), UNIT_SECONDS),
-                     most = html_amount(number_at(finding, "seconds_max"), UNIT_SECONDS);
+    struct formatted least = html_amount(json_number_at(finding, "seconds_min"), UNIT_SECONDS),
+                     most = html_amount(json_number_at(finding, "seconds_max"), UNIT_SECONDS);
 
     html(out, "<p class=\"cost\">");
-    if (number_at(finding, "seconds") > 0)
-        html(out, "<b>%s</b> lost", SECONDS(number_at(finding, "seconds")));
-    if (number_at(finding, "seconds_max") > 0 && strcmp(least.text, most.text) != 0)
+    if (json_number_at(finding, "seconds") > 0)
+        html(out, "<b>%s</b> lost", SECONDS(json_number_at(finding, "seconds")));
+    if (json_number_at(finding, "seconds_max") > 0 && strcmp(least.text, most.text) != 0)
         html(out, " <span>(%s to %s)</span>", least.text, most.text);
     html(out, "</p>");
 }
 
 static void write_when_and_where(const json_t *report, const json_t *finding, FILE *out)
 {
-    const char *replica = text_at(finding, "replica"), *node = text_at(finding, "node");
+    const char *replica = json_text_at(finding, "replica"), *node = json_text_at(finding, "node");
     double start = time_at(finding, "start"), end = time_at(finding, "end"),
-           span = number_at(report, "run/duration_s");
+           span = json_number_at(report, "run/duration_s");
 
     html(out, "<p class=\"note\">%s%s%s", replica, replica[0] && node[0] ? " on " : "", node);
     if (start > 0 && end > 0)
@@ -115,29 +115,29 @@ static void write_when_and_where(const json_t *report, const json_t *finding, FI
 static void write_finding(const json_t *report, const json_t *finding, size_t rank, FILE *out)
 {
     const struct cause *cause =
-        html_cause(text_at(finding, "kind")) ?: html_cause(text_at(finding, "cause"));
+        html_cause(json_text_at(finding, "kind")) ?: html_cause(json_text_at(finding, "cause"));
 
     html(out, "<article class=\"finding %s\"><header><h3>%zu. %s</h3>", cause ? cause->key : "",
-         rank, text_at(finding, text_at(finding, "title")[0] ? "title" : "kind"));
+         rank, json_text_at(finding, json_text_at(finding, "title")[0] ? "title" : "kind"));
     write_cost(finding, out);
     html(out, "</header>");
     write_when_and_where(report, finding, out);
-    html(out, "<p>%s</p>", text_at(finding, "summary"));
-    write_list(value_at(finding, "evidence"), out);
-    if (text_at(finding, "advice")[0])
-        html(out, "<p class=\"fix\"><b>Fix</b> %s</p>", text_at(finding, "advice"));
+    html(out, "<p>%s</p>", json_text_at(finding, "summary"));
+    write_list(json_at(finding, "evidence"), out);
+    if (json_text_at(finding, "advice")[0])
+        html(out, "<p class=\"fix\"><b>Fix</b> %s</p>", json_text_at(finding, "advice"));
     html(out, "</article>\n");
 }
 
 static void write_not_measured(const json_t *report, FILE *out)
 {
-    const json_t *gaps = value_at(report, "not_measured"), *gap;
+    const json_t *gaps = json_at(report, "not_measured"), *gap;
 
     if (json_array_size(gaps) == 0)
         return;
     html(out, "<section id=\"not-measured\"><h2>Not measured</h2><ul>");
     EACH (gap, gaps)
-        html(out, "<li><b>%s</b>: %s</li>", text_at(gap, "what"), text_at(gap, "why"));
+        html(out, "<li><b>%s</b>: %s</li>", json_text_at(gap, "what"), json_text_at(gap, "why"));
     html(out, "</ul>");
     write_watched(report, out);
     html(out, "</section>\n");
@@ -150,7 +150,7 @@ static void write_zoom(const json_t *report, const struct html_zoom *zoom, FILE 
          "<label>From <input name=\"from\" value=\"%s\" placeholder=\"%s\"></label>"
          "<label>to <input name=\"to\" value=\"%s\" placeholder=\"%s\"></label>"
          "<button>Zoom</button></form>\n",
-         zoom->from, text_at(report, "run/start"), zoom->to, text_at(report, "run/end"));
+         zoom->from, json_text_at(report, "run/start"), zoom->to, json_text_at(report, "run/end"));
 }
 
 int report_write_served_html(const json_t *report, const struct html_zoom *zoom, FILE *out)
@@ -162,7 +162,7 @@ int report_write_served_html(const json_t *report, const struct html_zoom *zoom,
         write_zoom(report, zoom, out);
     write_heading(report, out);
     write_verdict(report, out);
-    EACH (finding, value_at(report, "findings"))
+    EACH (finding, json_at(report, "findings"))
         write_finding(report, finding, finding_at + 1, out);
     html_timelines(report, out);
     html_tables(report, out);

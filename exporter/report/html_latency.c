@@ -90,12 +90,12 @@ void html_histograms(const json_t *report, FILE *out)
         {"offcpu", "Waits"},      {"dns", "DNS queries"},    {"read", "Disk reads"},
         {"write", "Disk writes"}, {"flush", "Disk flushes"},
     };
-    const json_t *all = value_at(report, "histograms"), *counts;
+    const json_t *all = json_at(report, "histograms"), *counts;
     const char *label;
     size_t count = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-        count += json_object_size(value_at(all, kinds[i][0]));
+        count += json_object_size(json_at(all, kinds[i][0]));
     if (count == 0)
         return;
     html(out, "<section id=\"histograms\"><h2>Latency</h2><p class=\"note\">How many waits took "
@@ -103,7 +103,7 @@ void html_histograms(const json_t *report, FILE *out)
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         json_t *labels = json_object_get(all, kinds[i][0]);
         json_object_foreach (labels, label, counts)
-            write_histogram(kinds[i][1], label, value_at(all, "bounds_s"), counts, out);
+            write_histogram(kinds[i][1], label, json_at(all, "bounds_s"), counts, out);
     }
     html(out, "</div></section>\n");
 }
@@ -149,15 +149,17 @@ static void write_event_summary(const json_t *event, double span_s, FILE *out)
         {"thread.name", "in"},   {"runprobe.holder.name", "behind"}, {"dns.question.name", "for"},
         {"system.device", "on"}, {"system.filesystem.type", "on"},   {"network.peer.address", "to"},
     };
-    const json_t *attributes = value_at(event, "attributes");
-    double seconds = number_at(attributes, "runprobe.duration_s"), time = time_at(event, "time");
+    const json_t *attributes = json_at(event, "attributes");
+    double seconds = json_number_at(attributes, "runprobe.duration_s"),
+           time = time_at(event, "time");
 
     html(out, "<summary><b>%s</b><span>%s", seconds > 0 ? SECONDS(seconds) : "",
-         short_name(text_at(event, "name")));
+         short_name(json_text_at(event, "name")));
     for (size_t i = 0; i < ARRAY_SIZE(details); i++)
-        if (text_at(attributes, details[i][0])[0])
-            html(out, " %s <code>%s</code>", details[i][1], text_at(attributes, details[i][0]));
-    html(out, "</span><span class=\"note\">%s %s</span></summary>", text_at(event, "replica"),
+        if (json_text_at(attributes, details[i][0])[0])
+            html(out, " %s <code>%s</code>", details[i][1],
+                 json_text_at(attributes, details[i][0]));
+    html(out, "</span><span class=\"note\">%s %s</span></summary>", json_text_at(event, "replica"),
          time > 0 ? html_clock(time, span_s).text : "");
 }
 
@@ -174,14 +176,14 @@ static void write_event(const json_t *event, double span_s, FILE *out)
         if (!text_starts_with(key, "runprobe.stack.") && strcmp(key, "ml.run.id") != 0)
             write_attribute(key, value, out);
     html(out, "</dl>");
-    write_stack("Kernel stack", text_at(attributes, "runprobe.stack.kernel"), out);
-    write_stack("User stack", text_at(attributes, "runprobe.stack.user"), out);
+    write_stack("Kernel stack", json_text_at(attributes, "runprobe.stack.kernel"), out);
+    write_stack("User stack", json_text_at(attributes, "runprobe.stack.user"), out);
     html(out, "</div></details>\n");
 }
 
 void html_events(const json_t *report, FILE *out)
 {
-    const json_t *events = value_at(report, "worst_events"), *event;
+    const json_t *events = json_at(report, "worst_events"), *event;
 
     if (json_array_size(events) == 0)
         return;
@@ -189,7 +191,7 @@ void html_events(const json_t *report, FILE *out)
               "Open one for its details and stacks.</p>");
     EACH (event, events)
         if (event_at < MAX_EVENTS)
-            write_event(event, number_at(report, "run/duration_s"), out);
+            write_event(event, json_number_at(report, "run/duration_s"), out);
     if (json_array_size(events) > MAX_EVENTS)
         html(out, "<p class=\"note\">%zu more are in the JSON report.</p>",
              json_array_size(events) - MAX_EVENTS);

@@ -114,31 +114,10 @@ int html_end(FILE *out)
     return fflush(out) != 0 || ferror(out) ? -EIO : 0;
 }
 
-const json_t *value_at(const json_t *object, const char *path)
-{
-    size_t length = strcspn(path, "/");
-
-    for (; path[length]; length = strcspn(path, "/")) {
-        object = json_object_getn(object, path, length);
-        path += length + 1;
-    }
-    return json_object_get(object, path);
-}
-
-const char *text_at(const json_t *object, const char *path)
-{
-    return json_string_value(value_at(object, path)) ?: "";
-}
-
-double number_at(const json_t *object, const char *path)
-{
-    return json_number_value(value_at(object, path));
-}
-
 double time_at(const json_t *object, const char *path)
 {
     struct tm parts = {0};
-    const char *rest = strptime(text_at(object, path), "%Y-%m-%dT%H:%M:%S", &parts);
+    const char *rest = strptime(json_text_at(object, path), "%Y-%m-%dT%H:%M:%S", &parts);
 
     return rest ? (double)timegm(&parts) + (*rest == '.' ? strtod(rest, NULL) : 0) : 0;
 }

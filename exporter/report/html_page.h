@@ -6,6 +6,7 @@
 
 #include "exporter/base/cleanup.h"
 #include "exporter/report/format.h"
+#include "exporter/report/json_text.h"
 
 /* The only writer of markup. Like fprintf() with %s, %d, %zu, %f and %g, but %s is escaped. */
 void html(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -13,10 +14,6 @@ void html(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 void html_begin(FILE *out, const char *title);
 int html_end(FILE *out);
 
-/* A path is keys with slashes between them. What is missing is NULL, "" or 0. */
-const json_t *value_at(const json_t *object, const char *path);
-const char *text_at(const json_t *object, const char *path);
-double number_at(const json_t *object, const char *path);
 /* An RFC 3339 time in UTC, as seconds since the Unix epoch. */
 double time_at(const json_t *object, const char *path);
 
@@ -45,5 +42,3 @@ void html_tables(const json_t *report, FILE *out);
 void html_histograms(const json_t *report, FILE *out);
 void html_events(const json_t *report, FILE *out);
 void html_comparison(const json_t *report, FILE *out);
-
-bool html_is_straggler(const json_t *report, const json_t *replica);

@@ -8,9 +8,9 @@
 static void write_run_link(const json_t *run, FILE *out)
 {
     html(out, "<a href=\"runs/");
-    for (const unsigned char *at = (const unsigned char *)text_at(run, "id"); *at; at++)
+    for (const unsigned char *at = (const unsigned char *)json_text_at(run, "id"); *at; at++)
         fprintf(out, isascii(*at) && (isalnum(*at) || *at == '-') ? "%c" : "%%%02X", *at);
-    html(out, "\">%s</a>", text_at(run, text_at(run, "name")[0] ? "name" : "id"));
+    html(out, "\">%s</a>", json_text_at(run, json_text_at(run, "name")[0] ? "name" : "id"));
 }
 
 static void write_run(const json_t *run, FILE *out)
@@ -20,15 +20,15 @@ static void write_run(const json_t *run, FILE *out)
     html(out,
          "</td><td>%s</td><td>%s</td><td class=\"n\">%s%s</td><td class=\"n\">%.0f</td>"
          "<td><code>%s</code></td></tr>\n",
-         text_at(run, "project"), format_clock(ns_of(time_at(run, "start"))).text,
-         SECONDS(number_at(run, "duration_s")),
-         json_is_false(value_at(run, "ended")) ? " so far" : "", number_at(run, "replicas"),
-         text_at(run, "id"));
+         json_text_at(run, "project"), format_clock(ns_of(time_at(run, "start"))).text,
+         SECONDS(json_number_at(run, "duration_s")),
+         json_is_false(json_at(run, "ended")) ? " so far" : "", json_number_at(run, "replicas"),
+         json_text_at(run, "id"));
 }
 
 int runs_write_html(const json_t *runs, const char *search, FILE *out)
 {
-    const json_t *list = value_at(runs, "runs"), *run;
+    const json_t *list = json_at(runs, "runs"), *run;
 
     html_begin(out, "Recent runs");
     html(out,

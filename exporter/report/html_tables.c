@@ -77,8 +77,8 @@ static bool is_shown(const struct column *column, const json_t *rows)
     const json_t *row;
 
     EACH (row, rows)
-        if (text_at(row, column->path)[0] || number_at(row, column->path) > 0 ||
-            (strncmp(column->path, "totals/", 7) == 0 && json_is_null(value_at(row, column->path))))
+        if (json_text_at(row, column->path)[0] || json_number_at(row, column->path) > 0 ||
+            (strncmp(column->path, "totals/", 7) == 0 && json_is_null(json_at(row, column->path))))
             return true;
     return false;
 }
@@ -86,13 +86,13 @@ static bool is_shown(const struct column *column, const json_t *rows)
 static void write_cell(const struct table *table, const struct column *column, const json_t *row,
                        FILE *out)
 {
-    double number = number_at(row, column->path), time = time_at(row, column->path);
+    double number = json_number_at(row, column->path), time = time_at(row, column->path);
 
     if (column->unit == UNIT_TIME)
         html(out, "<td>%s</td>", time > 0 ? format_clock(ns_of(time)).text : "");
     else if (column->unit == UNIT_TEXT)
-        html(out, "<td>%s</td>", text_at(row, column->path));
-    else if (!json_is_number(value_at(row, column->path)) && !table->omits_zeros)
+        html(out, "<td>%s</td>", json_text_at(row, column->path));
+    else if (!json_is_number(json_at(row, column->path)) && !table->omits_zeros)
         html(out, "<td class=\"n faint\" title=\"Not measured\">n/a</td>");
     else
         html(out, "<td class=\"n%s\">%s</td>", number > 0 ? "" : " faint",
@@ -101,7 +101,7 @@ static void write_cell(const struct table *table, const struct column *column, c
 
 static void write_rows(const json_t *report, const struct table *table, FILE *out)
 {
-    const json_t *rows = value_at(report, table->key), *row;
+    const json_t *rows = json_at(report, table->key), *row;
     const struct column *shown[MAX_COLUMNS];
     size_t count = 0;
 
@@ -113,7 +113,7 @@ static void write_rows(const json_t *report, const struct table *table, FILE *ou
         html(out, "<th class=\"%s\">%s</th>", is_numeric(shown[i]) ? "n" : "", shown[i]->heading);
     html(out, "</tr></thead><tbody>\n");
     EACH (row, rows) {
-        bool straggler = table == tables && html_is_straggler(report, row);
+        bool straggler = table == tables && report_marks_straggler(report, row);
         if (row_at >= MAX_ROWS && !straggler)
             continue;
         html(out, "<tr class=\"%s\">", straggler ? "straggler" : "");
@@ -126,7 +126,7 @@ static void write_rows(const json_t *report, const struct table *table, FILE *ou
 
 static void write_table(const json_t *report, const struct table *table, FILE *out)
 {
-    size_t count = json_array_size(value_at(report, table->key));
+    size_t count = json_array_size(json_at(report, table->key));
 
     if (count == 0)
         return;
@@ -159,8 +159,8 @@ static void write_totals(const json_t *totals, FILE *out)
     html(out, "<section id=\"totals\"><h2>Totals</h2><dl class=\"facts\">");
     for (const struct column *fact = facts; fact < facts + ARRAY_SIZE(facts); fact++)
         html(out, "<div><dt>%s</dt><dd>%s</dd></div>", fact->heading,
-             json_is_number(value_at(totals, fact->path))
-                 ? html_amount(number_at(totals, fact->path), fact->unit).text
+             json_is_number(json_at(totals, fact->path))
+                 ? html_amount(json_number_at(totals, fact->path), fact->unit).text
                  : "not measured");
     html(out, "</dl></section>\n");
 }
@@ -171,29 +171,29 @@ void html_tables(const json_t *report, FILE *out)
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         write_table(report, &tables[i], out);
     html(out, "</div>");
-    if (json_is_object(value_at(report, "totals")))
-        write_totals(value_at(report, "totals"), out);
+    if (json_is_object(json_at(report, "totals")))
+        write_totals(json_at(report, "totals"), out);
 }
 
 static void write_compared(const json_t *row, const char *side, FILE *out)
 {
-    const char *name = text_at(row, "unit");
+    const char *name = json_text_at(row, "unit");
     enum unit unit = strcmp(name, "s") == 0       ? UNIT_SECONDS
                      : strcmp(name, "bytes") == 0 ? UNIT_BYTES
                                                   : UNIT_COUNT;
-    double value = fmax(number_at(row, side), 0),
-           most = fmax(number_at(row, "this"), number_at(row, "other"));
+    double value = fmax(json_number_at(row, side), 0),
+           most = fmax(json_number_at(row, "this"), json_number_at(row, "other"));
 
     html(out,
          "<td class=\"n\">%s</td><td class=\"meter\"><svg><rect class=\"%s\" width=\"%.1f%%\" "
          "height=\"100%%\"/></svg></td>",
-         json_is_number(value_at(row, side)) ? html_amount(value, unit).text : "not measured", side,
+         json_is_number(json_at(row, side)) ? html_amount(value, unit).text : "not measured", side,
          most > 0 ? 100 * value / most : 0);
 }
 
 void html_comparison(const json_t *report, FILE *out)
 {
-    const json_t *comparison = value_at(report, "comparison"), *row;
+    const json_t *comparison = json_at(report, "comparison"), *row;
 
     if (!json_is_object(comparison))
         return;
@@ -203,10 +203,11 @@ void html_comparison(const json_t *report, FILE *out)
         "run time. The other run is <code>%s</code>.</p><div class=\"scroll\"><table><thead><tr>"
         "<th>What</th><th class=\"n\">This run</th><th></th><th class=\"n\">The other</th><th></th>"
         "</tr></thead><tbody>\n",
-        text_at(comparison, "run/name")[0] ? text_at(comparison, "run/name") : "another run",
-        text_at(comparison, "run/id"));
-    EACH (row, value_at(comparison, "rows")) {
-        html(out, "<tr><td>%s</td>", text_at(row, "what"));
+        json_text_at(comparison, "run/name")[0] ? json_text_at(comparison, "run/name")
+                                                : "another run",
+        json_text_at(comparison, "run/id"));
+    EACH (row, json_at(comparison, "rows")) {
+        html(out, "<tr><td>%s</td>", json_text_at(row, "what"));
         write_compared(row, "this", out);
         write_compared(row, "other", out);
         html(out, "</tr>\n");

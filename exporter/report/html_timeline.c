@@ -5,7 +5,7 @@
 #include "exporter/report/html_page.h"
 
 enum { MAX_STRIPS = 256, MAX_ROOMY_STRIPS = 12, MAX_SLOTS = 1000, MAX_TICKS = 6 };
-static const double LEAST_SHARE = 0.01, LARGE_PART = 0.2;
+static const double LEAST_SHARE = 0.01;
 
 struct axis {
     double start, slot_s, span_s, most_cores;
@@ -19,7 +19,7 @@ static double item_of(const json_t *numbers, size_t slot)
 
 static double share_of(const json_t *replica, const struct cause *cause, size_t slot)
 {
-    double share = item_of(value_at(value_at(replica, "timeline/causes"), cause->key), slot);
+    double share = item_of(json_at(json_at(replica, "timeline/causes"), cause->key), slot);
 
     return share < LEAST_SHARE ? 0 : fmin(share, 1);
 }
@@ -31,20 +31,7 @@ static double percent_of(const struct axis *axis, double slots)
 
 static bool is_observed(const json_t *replica, size_t slot)
 {
-    return item_of(value_at(replica, "timeline/observed"), slot) >= 0.5;
-}
-
-/* The one that the finding names, and any other with a large part in it: a straggler can move. */
-bool html_is_straggler(const json_t *report, const json_t *replica)
-{
-    double held_s = number_at(replica, "straggler_s");
-    const json_t *finding;
-
-    EACH (finding, value_at(report, "findings"))
-        if (held_s > 0 && strcmp(text_at(finding, "kind"), "straggler") == 0)
-            return strcmp(text_at(finding, "replica"), text_at(replica, "name")) == 0 ||
-                   held_s >= LARGE_PART * number_at(finding, "seconds");
-    return false;
+    return item_of(json_at(replica, "timeline/observed"), slot) >= 0.5;
 }
 
 static void write_unobserved(const struct axis *axis, const json_t *replica, FILE *out)
@@ -82,7 +69,7 @@ static void write_slot(const struct axis *axis, const json_t *replica, size_t sl
 
 static void write_cpu_line(const struct axis *axis, const json_t *replica, FILE *out)
 {
-    const json_t *cores = value_at(replica, "timeline/cpu");
+    const json_t *cores = json_at(replica, "timeline/cpu");
 
     html(out, "<svg viewBox=\"0 0 %zu 100\" preserveAspectRatio=\"none\"><path class=\"cpu\" d=\"",
          axis->slots);
@@ -96,30 +83,30 @@ static void write_cpu_line(const struct axis *axis, const json_t *replica, FILE 
 /* In words too, so that colour is never the only sign of a cause. */
 static void write_loss(const json_t *replica, FILE *out)
 {
-    const json_t *costs = value_at(replica, "costs");
+    const json_t *costs = json_at(replica, "costs");
     const struct cause *worst = html_causes;
-    double lost = number_at(replica, "lost_s");
+    double lost = json_number_at(replica, "lost_s");
 
     for (int i = 1; i < HTML_CAUSES; i++)
-        if (number_at(costs, html_causes[i].key) > number_at(costs, worst->key))
+        if (json_number_at(costs, html_causes[i].key) > json_number_at(costs, worst->key))
             worst = &html_causes[i];
     html(out, "<div class=\"loss\">");
-    if (lost > LEAST_SHARE * number_at(replica, "duration_s"))
+    if (lost > LEAST_SHARE * json_number_at(replica, "duration_s"))
         html(out, "<b>%s</b> <span>%s</span>", SECONDS(lost),
-             number_at(costs, worst->key) > 0 ? worst->label : "");
+             json_number_at(costs, worst->key) > 0 ? worst->label : "");
     html(out, "</div>");
 }
 
 static void write_strip(const struct axis *axis, const json_t *replica, bool straggler, FILE *out)
 {
-    const char *name = text_at(replica, "name"), *node = text_at(replica, "node");
+    const char *name = json_text_at(replica, "name"), *node = json_text_at(replica, "node");
 
     html(out, "<div class=\"strip%s\"><div class=\"who\" title=\"%s %s\"><b>%s</b> <span>",
          straggler ? " straggler" : "", name, node, name);
     if (straggler)
         html(out, "<mark>straggler</mark> ");
-    if (number_at(replica, "attempt") > 1)
-        html(out, "attempt %.0f · ", number_at(replica, "attempt"));
+    if (json_number_at(replica, "attempt") > 1)
+        html(out, "attempt %.0f · ", json_number_at(replica, "attempt"));
     html(out, "%s</span></div><svg role=\"img\" aria-label=\"Time lost by %s\">", node, name);
     write_unobserved(axis, replica, out);
     for (size_t slot = 0; slot < axis->slots; slot++)
@@ -193,7 +180,7 @@ static double most_cores(const json_t *replicas)
     double most = 0;
 
     EACH (replica, replicas)
-        EACH (cores, value_at(replica, "timeline/cpu"))
+        EACH (cores, json_at(replica, "timeline/cpu"))
             most = fmax(most, json_number_value(cores));
     return most;
 }
@@ -203,8 +190,8 @@ static void write_strips(const struct axis *axis, const json_t *report, FILE *ou
     const json_t *replica;
     size_t left_out = 0;
 
-    EACH (replica, value_at(report, "replicas")) {
-        bool straggler = html_is_straggler(report, replica);
+    EACH (replica, json_at(report, "replicas")) {
+        bool straggler = report_marks_straggler(report, replica);
         if (replica_at < MAX_STRIPS || straggler)
             write_strip(axis, replica, straggler, out);
         else
@@ -217,12 +204,12 @@ static void write_strips(const struct axis *axis, const json_t *report, FILE *ou
 
 void html_timelines(const json_t *report, FILE *out)
 {
-    const json_t *replicas = value_at(report, "replicas");
+    const json_t *replicas = json_at(report, "replicas");
     bool dense = json_array_size(replicas) > MAX_ROOMY_STRIPS;
     struct axis axis = {
         .start = time_at(report, "timeline/start"),
-        .slot_s = number_at(report, "timeline/slot_s"),
-        .slots = (size_t)fmin(fmax(number_at(report, "timeline/slots"), 0), MAX_SLOTS),
+        .slot_s = json_number_at(report, "timeline/slot_s"),
+        .slots = (size_t)fmin(fmax(json_number_at(report, "timeline/slots"), 0), MAX_SLOTS),
         .most_cores = dense ? 0 : most_cores(replicas),
     };
 

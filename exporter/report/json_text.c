@@ -19,7 +19,7 @@ json_t *json_text(const char *format, ...)
 
 json_t *json_at(const json_t *json, const char *path)
 {
-    const char *end = strchrnul(path, '.');
+    const char *end = strchrnul(path, '/');
     json_t *member = json_object_getn(json, path, end - path);
 
     return *end ? json_at(member, end + 1) : member;
@@ -33,4 +33,17 @@ const char *json_text_at(const json_t *json, const char *path)
 double json_number_at(const json_t *json, const char *path)
 {
     return json_number_value(json_at(json, path));
+}
+
+bool report_marks_straggler(const json_t *report, const json_t *replica)
+{
+    double held_s = json_number_at(replica, "straggler_s");
+    json_t *finding;
+    size_t i;
+
+    json_array_foreach (json_at(report, "findings"), i, finding)
+        if (held_s > 0 && strcmp(json_text_at(finding, "kind"), "straggler") == 0)
+            return strcmp(json_text_at(finding, "replica"), json_text_at(replica, "name")) == 0 ||
+                   held_s >= STRAGGLER_LARGE_PART * json_number_at(finding, "seconds");
+    return false;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "exporter/base/cleanup.h"
 
@@ -9,8 +10,14 @@
 json_t *json_text(const char *format, ...) PRINTF_LIKE(1, 2);
 #define add_line(lines, ...) json_array_append_new(lines, json_text(__VA_ARGS__))
 
-/* The member at a path such as "totals.dns.queries", or NULL. */
+/* The member at a path such as "totals/dns/queries", or NULL. */
 json_t *json_at(const json_t *json, const char *path);
 /* "" and 0 for what is absent or null. */
 const char *json_text_at(const json_t *json, const char *path);
 double json_number_at(const json_t *json, const char *path);
+
+/* The replica that the finding names, and any other with a large part in it: a straggler can move.
+ */
+bool report_marks_straggler(const json_t *report, const json_t *replica);
+
+#define STRAGGLER_LARGE_PART 0.15

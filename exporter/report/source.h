@@ -1,4 +1,5 @@
-/* Where spans are read from: local stores, Jaeger or Tempo. A source serves one thread at a time. */
+/* Where spans are read from: local stores, Jaeger or Tempo. A source serves one thread at a time.
+ */
 #pragma once
 
 #include "exporter/base/error.h"

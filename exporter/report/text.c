@@ -19,7 +19,7 @@ static void write_heading(const struct terminal *terminal, const json_t *report)
     const char *project = json_text_at(run, "project"), *start = json_text_at(run, "start");
     const char *reason =
         json_text_at(json_array_get(attempts, json_array_size(attempts) - 1), "end_reason");
-    const char *status = json_text_at(report, "polyaxon.status");
+    const char *status = json_text_at(report, "polyaxon/status");
 
     status = status[0] ? status : reason;
     terminal_wrap(terminal, STYLE_BOLD, "Run ", "%s  %s%s%s", json_text_at(run, "id"), project,
@@ -27,30 +27,30 @@ static void write_heading(const struct terminal *terminal, const json_t *report)
     terminal_wrap(terminal, STYLE_DIM, "    ", "%s from %.10s %.8s UTC%s%s",
                   DURATION_AT(run, "duration_s"), start, time_of_day(start), status[0] ? ", " : "",
                   status);
-    if (json_is_object(json_at(report, "polyaxon.pipeline")))
+    if (json_is_object(json_at(report, "polyaxon/pipeline")))
         terminal_wrap(terminal, STYLE_DIM, "    ", "part of %s %s",
-                      json_text_at(report, "polyaxon.pipeline.name"),
-                      json_text_at(report, "polyaxon.pipeline.uuid"));
+                      json_text_at(report, "polyaxon/pipeline/name"),
+                      json_text_at(report, "polyaxon/pipeline/uuid"));
 }
 
 static void write_verdict(const struct terminal *terminal, const json_t *report)
 {
-    bool healthy = json_is_true(json_at(report, "verdict.healthy"));
+    bool healthy = json_is_true(json_at(report, "verdict/healthy"));
     char watched[512] = "";
     size_t i, used = 0;
     json_t *line;
 
     fputc('\n', terminal->out);
     terminal_wrap(terminal, healthy ? STYLE_GOOD : STYLE_BAD, "", "%s",
-                  json_text_at(report, "verdict.summary"));
-    json_array_foreach (json_at(report, "coverage.watched"), i, line)
+                  json_text_at(report, "verdict/summary"));
+    json_array_foreach (json_at(report, "coverage/watched"), i, line)
         if (used < sizeof(watched))
             used += snprintf(watched + used, sizeof(watched) - used, "%s%s", i ? "; " : "",
                              json_string_value(line));
     if (healthy && watched[0])
         terminal_wrap(terminal, STYLE_PLAIN, "  ",
                       "Watched: %s. If it was slow, look at its own code, or at the GPU.", watched);
-    json_array_foreach (json_at(report, "coverage.notes"), i, line)
+    json_array_foreach (json_at(report, "coverage/notes"), i, line)
         terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "%s", json_string_value(line));
 }
 
@@ -123,7 +123,8 @@ static void write_timeline(const struct terminal *terminal, const json_t *timeli
     }
 }
 
-static void write_replica(const struct terminal *terminal, const json_t *replica)
+static void write_replica(const struct terminal *terminal, const json_t *report,
+                          const json_t *replica)
 {
     const char *cause, *worst = "";
     double worst_s = 0.03 * json_number_at(replica, "observed_s");
@@ -133,10 +134,7 @@ static void write_replica(const struct terminal *terminal, const json_t *replica
         worst = json_number_value(seconds) > worst_s ? cause : worst;
         worst_s = fmax(worst_s, json_number_value(seconds));
     }
-    fputs(json_number_at(replica, "straggler_s") > 0.1 * json_number_at(replica, "observed_s")
-              ? "> "
-              : "  ",
-          terminal->out);
+    fputs(report_marks_straggler(report, replica) ? "> " : "  ", terminal->out);
     terminal_cell(terminal, json_text_at(replica, "name"), NAME_WIDTH);
     fputs(" |", terminal->out);
     write_timeline(terminal, json_at(replica, "timeline"));
@@ -147,8 +145,9 @@ static void write_replica(const struct terminal *terminal, const json_t *replica
 }
 
 /* Of many replicas, those that lost most. */
-static void write_replicas(const struct terminal *terminal, const json_t *replicas)
+static void write_replicas(const struct terminal *terminal, const json_t *report)
 {
+    const json_t *replicas = json_at(report, "replicas");
     size_t count = json_array_size(replicas);
 
     terminal_heading(terminal, count > 1
@@ -162,7 +161,7 @@ static void write_replicas(const struct terminal *terminal, const json_t *replic
             rank += other_s > lost_s || (other_s == lost_s && j < i);
         }
         if (rank < MAX_REPLICAS)
-            write_replica(terminal, json_array_get(replicas, i));
+            write_replica(terminal, report, json_array_get(replicas, i));
     }
     if (count > MAX_REPLICAS)
         terminal_wrap(terminal, STYLE_DIM, "  ", "and %zu that lost less; --format html shows all",
@@ -214,14 +213,14 @@ static void write_comparison(const struct terminal *terminal, const json_t *comp
 
     terminal_heading(terminal, "What differs, for each hour of running");
     terminal_wrap(terminal, STYLE_DIM, "  ", "%-34s%14s%14.8s", "", "this run",
-                  json_text_at(comparison, "run.id"));
+                  json_text_at(comparison, "run/id"));
     json_array_foreach (json_at(comparison, "rows"), i, row)
         terminal_wrap(terminal, STYLE_PLAIN, "  ", "%-34s%14s%14s", json_text_at(row, "what"),
                       format_amount(row, "this").text, format_amount(row, "other").text);
     if (json_array_size(json_at(comparison, "rows")) == 0)
         terminal_wrap(terminal, STYLE_PLAIN, "  ",
                       "Nothing that was measured differs by a fifth or more.");
-    json_array_foreach (json_at(comparison, "coverage.notes"), i, row)
+    json_array_foreach (json_at(comparison, "coverage/notes"), i, row)
         terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "The other run: %s", json_string_value(row));
 }
 
@@ -238,7 +237,7 @@ void report_write_text(const json_t *report, FILE *out)
         write_finding(&terminal, item, i + 1);
     if (json_at(report, "comparison"))
         write_comparison(&terminal, json_at(report, "comparison"));
-    write_replicas(&terminal, json_at(report, "replicas"));
+    write_replicas(&terminal, report);
     write_attempts(&terminal, json_at(report, "attempts"));
     text_write_evidence(&terminal, report);
     if (json_object_size(json_at(report, "links")))

@@ -38,8 +38,8 @@ static void write_thread_time(const struct terminal *terminal, const json_t *rep
                      "Thread-seconds running and waiting (not wall time; idle sleep left out)");
     terminal_wrap(terminal, STYLE_DIM, "  ", "%16s%8s%9s%10s%8s%10s%8s%8s", "", "cpu", "runqueue",
                   "throttled", "disk", "remote_fs", "memory", "blocked");
-    write_times(terminal, "all", json_number_at(report, "totals.cpu.time_s"),
-                json_at(report, "totals.offcpu"));
+    write_times(terminal, "all", json_number_at(report, "totals/cpu/time_s"),
+                json_at(report, "totals/offcpu"));
     for (size_t i = 0; json_array_size(threads) > 1 && i < json_array_size(threads) && i < MAX_ROWS;
          i++) {
         const json_t *row = json_array_get(threads, i);
@@ -74,9 +74,9 @@ static void write_rows(const struct terminal *terminal, const char *prefix, cons
 
 static void write_totals(const struct terminal *terminal, const json_t *report)
 {
-    const json_t *dns = json_at(report, "totals.dns"), *tcp = json_at(report, "totals.tcp");
-    const json_t *block = json_at(report, "totals.block"),
-                 *process = json_at(report, "totals.process");
+    const json_t *dns = json_at(report, "totals/dns"), *tcp = json_at(report, "totals/tcp");
+    const json_t *block = json_at(report, "totals/block"),
+                 *process = json_at(report, "totals/process");
 
     terminal_heading(terminal, "Totals");
     if (json_is_number(json_at(dns, "queries")))
@@ -119,8 +119,7 @@ static void write_event(const struct terminal *terminal, const json_t *event, do
     char text[1024] = "", prefix[64];
 
     for (size_t i = 0, used = 0; i < ARRAY_SIZE(details) && used < sizeof(text); i++) {
-        const char *value =
-            json_string_value(json_object_get(json_at(event, "attributes"), details[i][0]));
+        const char *value = json_string_value(json_at(json_at(event, "attributes"), details[i][0]));
         if (value)
             used += snprintf(text + used, sizeof(text) - used, "%s%s", details[i][1], value);
     }
@@ -133,13 +132,12 @@ void text_write_evidence(const struct terminal *terminal, const json_t *report)
 {
     const json_t *events = json_at(report, "worst_events");
 
-    if (json_is_number(json_at(report, "totals.cpu.time_s")))
+    if (json_is_number(json_at(report, "totals/cpu/time_s")))
         write_thread_time(terminal, report);
     write_totals(terminal, report);
     for (size_t i = 0; i < json_array_size(events) && i < MAX_EVENTS; i++) {
         const json_t *event = json_array_get(events, i);
-        double seconds =
-            json_number_value(json_object_get(json_at(event, "attributes"), "runprobe.duration_s"));
+        double seconds = json_number_at(event, "attributes/runprobe.duration_s");
         if (seconds <= 0)
             break;
         if (i == 0)

@@ -48,7 +48,10 @@ static void cite_threads(const struct subject *subject, enum reason reason, stru
     for (size_t i = 0; i < threads->count; i++)
         if (!worst || threads->rows[i].values[1 + reason] > worst->values[1 + reason])
             worst = &threads->rows[i];
-    if (worst)
+    if (worst && worst->values[1 + reason] >= subject->totals[TOTAL_OFFCPU + reason] / 20 * 19)
+        add_line(out->evidence, "Threads named %s waited %s.", worst->name,
+                 DURATION(worst->values[1 + reason]));
+    else if (worst)
         add_line(out->evidence, "Threads waited %s in all, %s of it in threads named %s.",
                  DURATION(subject->totals[TOTAL_OFFCPU + reason]),
                  DURATION(worst->values[1 + reason]), worst->name);
@@ -81,8 +84,7 @@ static void word_throttled(const struct subject *subject, struct wording *out)
 
     SAY(out->summary, "The run used up its CPU quota and was stopped until the next period.");
     if (limit > 0)
-        add_line(out->evidence, "The limit is %.3g cores, and it used %.2f on average.", limit,
-                 seconds_of(subject->totals[TOTAL_CPU_TIME]) / subject->observed_s);
+        add_line(out->evidence, "The limit is %.3g cores.", limit);
     cite_threads(subject, REASON_THROTTLED, out);
     if (limit >= 2)
         SAY(out->advice,

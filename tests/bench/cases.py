@@ -15,7 +15,6 @@ from support.disks import MIB
 from support.waits import slow_fs, start_waiter
 
 DNS_DISTANCE_MS, DNS_TIMEOUT_S, TCP_TIMEOUT_S = 6, 1, 0.2
-AGENT_READ_INTERVAL_S = 5  # only then does it look for stuck threads
 MASTER_PORT = 23456
 REPLICAS = (("master", 0), ("worker", 0), ("worker", 1))
 SLOW_REPLICA = "worker-1"
@@ -169,7 +168,7 @@ def checkpoint_stall(run):
 
 
 def stalled_mount(run):
-    run.job.read_midway = _slow_file(run, run.scale.stuck_s + AGENT_READ_INTERVAL_S + 1)
+    run.job.read_midway = _slow_file(run, run.scale.stuck_s + 1)
 
 
 def slow_replica(run):

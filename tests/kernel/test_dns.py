@@ -174,6 +174,20 @@ def test_a_retry_is_a_query_of_its_own(client, log):
     assert 0.9 <= client.totals()["timeout_wait_s"] < 5
 
 
+def test_an_answered_retry_does_not_hide_the_wait_for_its_unanswered_twin(client, log):
+    """As glibc does when only the AAAA query is lost: both are sent again, A first."""
+    udp = client.udp()
+    for attempt in range(2):
+        udp.send(query("host.test", ident=1))
+        if attempt:
+            udp.recv(512)
+        udp.send(query("dropfirst.test", ident=2))
+        udp.recv(512)
+        time.sleep(0 if attempt else 0.5)
+    assert client.outcomes() == logged_outcomes(log) == {"timeout": 1, "ok": 3}
+    assert client.totals()["timeout_wait_s"] >= 0.5
+
+
 def test_asking_all_servers_at_once_is_one_lookup(network, client, log):
     udp, apart = client.unconnected(socket.AF_INET6), 0
     for ident in range(5):

@@ -106,7 +106,7 @@ def test_a_stuck_thread_counts_in_each_window_and_gives_an_event_meanwhile(
         (mount / "release").stat()
         truth = truth_of(waiter)
 
-    assert stuck["runprobe.duration_s"] >= 3
+    assert stuck["runprobe.duration_s"] >= 3 and stuck["runprobe.offcpu.still_waiting"]
     assert (stuck["runprobe.offcpu.reason"], stuck["system.filesystem.type"]) == (
         "remote_fs",
         "fuse",

@@ -226,11 +226,13 @@ def slow_nfs(tmp_path_factory):
         shard.truncate(1 << 28)
     with nfs_mount(export) as mount:
         subprocess.run(["modprobe", "sch_netem"], check=True)
-        subprocess.run("tc qdisc add dev lo root netem delay 10ms".split(), check=True)
+        subprocess.run(
+            ["tc", "qdisc", "add", "dev", "lo", "root", "netem", "delay", "10ms"], check=True
+        )
         try:
             yield mount
         finally:
-            subprocess.run("tc qdisc del dev lo root".split(), check=True)
+            subprocess.run(["tc", "qdisc", "del", "dev", "lo", "root"], check=True)
 
 
 @pytest.mark.guest_only

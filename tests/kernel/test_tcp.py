@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 import threading
+import time
 from collections import namedtuple
 
 import pytest
@@ -237,3 +238,21 @@ def test_netem_loss_and_delay(link):
     _, totals, counters = link.finish()
     assert counters["TcpRetransSegs"] > 10
     assert totals["retransmitted_segments"] == pytest.approx(counters["TcpRetransSegs"], rel=0.01)
+
+
+def test_the_wait_before_a_tail_loss_probe_is_counted(link):
+    ours, theirs = link.connection()
+    link.far.set_rules(
+        "input", f"tcp dport {PORT} tcp flags & psh == psh numgen inc mod 2 == 0 drop"
+    )
+    began = time.monotonic()
+    for _ in range(5):
+        ours.sendall(b"?")
+        theirs.sendall(theirs.recv(1))
+        ours.recv(1)
+    waited_s = time.monotonic() - began
+    reset_by_peer(ours, theirs)
+    _, totals, counters = link.finish()
+    assert counters["TcpExtTCPLossProbes"] >= 3 and totals["probe_s"] > totals["timeout_s"]
+    assert 0.5 * waited_s < totals["probe_s"] + totals["timeout_s"] <= waited_s
+    assert totals["probe_s"] >= 0.2 * counters["TcpExtTCPLossProbes"]

@@ -141,7 +141,7 @@ TEST(a_span_is_named_by_replica_and_gravest_symptom_from_a_bounded_set)
     assert_string_equal(sick.name, "worker-3: cpu_throttled");
     assert_string_equal(sick.error, "cpu_throttled");
     assert_true(attrs_bool(&sick.attrs, "runprobe.symptom.disk_slow"));
-    assert_string_equal(well.name, "replica-64+: ok");
+    assert_string_equal(well.name, "replica-64+");
     assert_null(well.error);
     assert_null(attrs_find(&well.attrs, "runprobe.symptom"));
 }

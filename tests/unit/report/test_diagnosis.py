@@ -176,7 +176,7 @@ def test_a_hang_is_not_counted_again_as_a_slow_mount(run):
         "thread.name": "loader",
         "system.filesystem.type": "nfs",
     }
-    run.pod(0, [{"remote_fs_slow": 51}, {}], events=[("runprobe.offcpu.remote_fs", fields)])
+    run.pod(0, [{"remote_fs_slow": 51}, {}], events=[("runprobe.offcpu.stuck", fields)])
     report = run.report()
     assert kinds(report) == [("hung", 50)]
     assert "nfs" in report["findings"][0]["advice"]
