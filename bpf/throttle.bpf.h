@@ -13,6 +13,8 @@
 struct throttle_interval {
     __u64 start, end; /* by the queue's PELT clock */
     __u64 total;
+    __u64 previous_end;
+    __u64 length;
 };
 
 BPF_TABLE(last_throttles, BPF_MAP_TYPE_LRU_HASH, __u64, struct throttle_interval, 2048, 0);
@@ -68,13 +70,18 @@ static __noinline __u64 overlap_with_last_throttle(struct cfs_rq *queue, __u64 q
     struct throttle_interval *seen = bpf_map_lookup_elem(&last_throttles, &key);
 
     if (seen && seen->total == last.total) {
-        last.end = seen->end;
+        last = *seen;
     } else {
-        __u64 length = seen ? elapsed(seen->total, last.total) : MIN(last.total, USUAL_PERIOD_NS);
-        last.end = MIN(last.start + length, now);
+        last.length = seen ? elapsed(seen->total, last.total) : MIN(last.total, USUAL_PERIOD_NS);
+        last.end = MIN(last.start + last.length, now);
+        last.previous_end = seen ? seen->end : last.start;
         bpf_map_update_elem(&last_throttles, &key, &last, BPF_ANY);
     }
-    return elapsed(MAX(last.start, now - queued_ns), last.end);
+    /* A wait of several periods was throttled in the earlier ones as in the last. */
+    __u64 began = now - queued_ns, period = elapsed(last.previous_end, last.end);
+    __u64 percent = period ? MIN(100 * last.length / period, 100) : 0;
+    return elapsed(MAX(last.start, began), last.end) +
+           elapsed(began, last.previous_end) * percent / 100;
 }
 
 static __always_inline __u64 throttled_part(const struct thread_slot *slot,

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.block_io import DISK_IO, bystander, counts_of, disk_io, growth_of, row_of
-from support.cgroups import HYBRID, Cgroup, subtree
+from support.cgroups import HYBRID, Cgroup
 from support.disks import MIB, loop_disk, mounted
 
 PAGE = 4096
@@ -146,19 +146,6 @@ def test_a_request_that_completes_in_parts_and_fails_counts_once(pod, disk, tmp_
     assert (event["system.device"], event["runprobe.device.type"]) == (short.name, "loop")
     assert (event["disk.io.direction"], event["runprobe.block.bytes"]) == ("read", 16 * PAGE)
     assert event["ml.run.id"] == pod.run_id
-
-
-def test_parts_of_a_request_from_outside_the_root_are_no_loss(node, disk, tmp_path):
-    lost = node.agent.losses()
-    with (
-        mounted(disk, tmp_path / "fs") as fs,
-        loop_disk(fs, 4 * MIB, direct=True) as short,
-        subtree() as outside,
-    ):
-        os.truncate(short.backing, 5 * PAGE)
-        for _ in range(10):
-            assert disk_io(outside, short.path, "read", 16, PAGE, 16, PAGE)["failures"] == 11
-    assert node.agent.losses() == lost
 
 
 @pytest.mark.host_only

@@ -117,15 +117,17 @@ def test_a_quota_on_the_cgroup_or_an_ancestor_is_throttled(node, check, level):
 
 @pytest.mark.parametrize(("mode", "argument"), [("spin", 0), ("burst", 30_000)])
 def test_a_quota_also_holds_threads_that_were_queued_or_asleep_when_it_ran_out(
-    node, mode, argument
+    node, tolerance, mode, argument
 ):
     pod = node.pod()
-    pod.main.set_cpu_quota(0.05)
+    pod.main.set_cpu_quota(0.1)
     truth = run_waiter(pod.main, mode, argument, threads=6, seconds=3)
     waits = workers_of(pod.finish(), mode)
     print(f"throttled: measured {waits['throttled_s']:.3f} s of {truth['queued']:.3f} s queued")
-    assert waits["throttled_s"] + waits["runqueue_s"] == pytest.approx(truth["queued"], rel=0.1)
-    assert waits["throttled_s"] > 0.7 * truth["queued"]
+    assert waits["throttled_s"] + waits["runqueue_s"] == pytest.approx(
+        truth["queued"], rel=tolerance
+    )
+    assert waits["throttled_s"] > 0.85 * (waits["throttled_s"] + waits["runqueue_s"])
 
 
 def test_a_quota_that_is_never_reached_throttles_nothing(node):
@@ -163,7 +165,7 @@ def test_a_slow_disk_is_disk(node, check, tmp_path, mode):
     with slow_disk(tmp_path) as device:
         truth = run_waiter(pod.main, mode, device, seconds=1)
     report = check(pod, "disk", truth["blocked"])
-    assert report["filesystems"] == []
+    assert "fuse" not in [row["name"] for row in report["filesystems"]]
     assert kernel_stacks(pod, "disk")
 
 

@@ -6,6 +6,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -206,8 +207,12 @@ static void prepare(struct worker *worker, int index)
 static void join(const char *procs_file)
 {
     int fd = open(procs_file, O_WRONLY);
+    cpu_set_t cpus;
 
+    /* Before Linux 6.2, entering a cpuset undoes a task's pinning. */
+    sched_getaffinity(0, sizeof(cpus), &cpus);
     require(fd >= 0 && write(fd, "0", 1) == 1, procs_file);
+    sched_setaffinity(0, sizeof(cpus), &cpus);
     close(fd);
 }
 
