@@ -22,6 +22,7 @@ enum dns_value {
     DNS_SEARCHES,      /* answers that came at the end of a search path */
     DNS_SEARCH_MISSES, /* the NXDOMAINs before those answers */
     DNS_SEARCH_WAIT_NS,
+    DNS_UNANSWERED_WAIT_NS, /* for timeouts, and for queries that were cut short */
 };
 
 /* A message being read, a query in flight, or with `end_ns` and `outcome` a settled lookup. */

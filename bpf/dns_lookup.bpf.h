@@ -123,6 +123,8 @@ __noinline int dns_count(const struct dns_message *query)
     tally_add(tally, DNS_NS, duration);
     tally_add(tally, DNS_WAIT_NS, wait_ns);
     tally_sample(tally, duration);
+    if (outcome == DNS_TIMEOUT || query->cut_short)
+        tally_add(tally, DNS_UNANSWERED_WAIT_NS, wait_ns);
     if (outcome == DNS_OK || outcome == DNS_NXDOMAIN)
         follow_search(tally, query, outcome, wait_ns, end_ns);
     if (query->cut_short || (outcome == DNS_OK && duration < config.slow_ns))

@@ -33,14 +33,13 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     totals[TOTAL_DNS_SEARCHES] += values[DNS_SEARCHES];
     totals[TOTAL_DNS_SEARCH_MISSES] += values[DNS_SEARCH_MISSES];
     totals[TOTAL_DNS_SEARCH_WAIT] += values[DNS_SEARCH_WAIT_NS];
-    if (key->kind == DNS_TIMEOUT) {
+    totals[TOTAL_DNS_TIMEOUT_WAIT] += values[DNS_UNANSWERED_WAIT_NS];
+    if (key->kind == DNS_TIMEOUT)
         totals[TOTAL_DNS_TIMEOUTS] += count;
-        totals[TOTAL_DNS_TIMEOUT_WAIT] += values[DNS_WAIT_NS];
-    } else if (key->kind == DNS_NXDOMAIN) {
+    else if (key->kind == DNS_NXDOMAIN)
         totals[TOTAL_DNS_NXDOMAIN] += count;
-    } else if (key->kind == DNS_SERVFAIL || key->kind == DNS_REFUSED) {
+    else if (key->kind == DNS_SERVFAIL || key->kind == DNS_REFUSED)
         totals[TOTAL_DNS_FAILURES] += count;
-    }
 }
 
 static void on_event(struct probe *probe, const void *record, struct event *event,

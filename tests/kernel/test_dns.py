@@ -139,6 +139,13 @@ def test_a_query_cut_short_by_its_pods_end_is_no_timeout_and_no_failure(client):
     assert client.pod.events("runprobe.dns.") == []
 
 
+def test_the_wait_for_a_query_that_was_cut_short_is_not_put_down_to_a_slow_server(client):
+    client.udp().send(query("drop.test"))
+    time.sleep(0.5)
+    totals = client.totals()
+    assert totals["timeout_wait_s"] == totals["wait_s"] >= 0.5
+
+
 def test_a_query_cut_short_by_the_end_of_exec_is_no_timeout(network, log, tmp_path):
     run, conf = uuid.uuid4().hex, f"nameserver {network.far.ipv4}"
     command = [RUNPROBE, "exec", "--run-id", run, "--store", tmp_path, "--"]
