@@ -88,4 +88,4 @@ deps:
 clean:
 	rm -rf $(BUILD)
 
-include tests/targets.mk
+include tests/targets.mk $(wildcard deploy/*.mk)

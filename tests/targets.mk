@@ -93,4 +93,4 @@ format: test-deps
 	clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format tests
 
-include $(wildcard tests/bench/*.mk)
+include $(wildcard tests/*/*.mk)

@@ -4,6 +4,7 @@
 
 #include "exporter/base/text.h"
 #include "exporter/base/yaml_file.h"
+#include "exporter/cli/config_sections.h"
 #include "exporter/cli/settings_nearest.h"
 #include "exporter/cli/settings_table.h"
 
@@ -14,6 +15,15 @@ struct reader {
     struct settings *settings;
     struct error *error;
     bool seen[SETTINGS_MAX]; /* a key can be written both as a.b and as b under a */
+};
+
+static const struct {
+    const char *key;
+    config_section_reader *read;
+} own_sections[] = {
+    {"platforms", config_read_platforms},
+    {"labels", config_read_labels},
+    {"balance", config_read_balance},
 };
 
 #define fail_at(reader, node, ...)                                                                 \
@@ -88,6 +98,8 @@ static int unknown_key(struct reader *reader, const char *key, const struct yaml
         nearest_offer(&whole, setting->key);
         nearest_offer(&leaf, setting->key);
     }
+    for (size_t i = 0; i < ARRAY_SIZE(own_sections); i++)
+        nearest_offer(&whole, own_sections[i].key);
     const char *best = whole.best ? whole.best : leaf.best;
     if (best)
         return fail_at(reader, entry->key_node, "unknown key '%s'; did you mean %s?", key, best);
@@ -116,6 +128,9 @@ static int read_top_entry(struct reader *reader, const struct yaml_entry *top)
     struct yaml_entry entry;
     int result = 0;
 
+    for (size_t i = 0; i < ARRAY_SIZE(own_sections); i++)
+        if (strcmp(top->key, own_sections[i].key) == 0)
+            return own_sections[i].read(reader->file, top->value, reader->settings, reader->error);
     if (!first)
         return read_key(reader, "", top);
     if (!yaml_node_is_unset(top->value) && top->value->type != YAML_MAPPING_NODE)

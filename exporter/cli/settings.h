@@ -34,6 +34,12 @@ struct settings {
     bool signal_enabled[SIGNAL_COUNT];
     uint64_t slow_dns_ns, slow_offcpu_ns, slow_block_ns, stuck_ns;
     bool user_stacks, name_foreign_neighbors;
+    bool collect_dns_names, collect_addresses, collect_stacks;
+    bool stay_up;
+    uint64_t replay_rate;
+    const struct platform_rules *platforms;
+    const struct label_keys *labels;
+    const struct balance_policy *balance;
     uint64_t max_series, max_threads, max_cgroups;
     uint64_t trace_head_ns, digest_events;
 

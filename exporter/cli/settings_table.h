@@ -32,7 +32,7 @@ struct setting {
     const char *placeholder, *help;
 };
 
-enum { SETTINGS_MAX = 64 };
+enum { SETTINGS_MAX = 96 };
 
 /* Ends with a row that has no variable. */
 extern const struct setting settings_table[];
