@@ -9,6 +9,7 @@
 #include "bpf/block.h"
 #include "bpf/tally.bpf.h"
 
+#define MAX_IN_FLIGHT 16384
 #define MAX_BIOS_SKIPPED 256
 
 enum note_state { NOTE_SPENT, NOTE_IN_FLIGHT, NOTE_DATA_DONE };
@@ -22,7 +23,7 @@ struct note {
 };
 
 /* Bios come from a slab, so addresses recur: a note is overwritten in place and never deleted. */
-BPF_TABLE(notes, BPF_MAP_TYPE_LRU_HASH, struct bio *, struct note, 1, 0); /* sized by user space */
+BPF_TABLE(notes, BPF_MAP_TYPE_LRU_HASH, struct bio *, struct note, MAX_IN_FLIGHT, 0);
 /* On a hybrid host: a v1 blkio cgroup, and the v2 cgroup that was last seen with it. */
 BPF_TABLE(v1_owners, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 2048, 0);
 

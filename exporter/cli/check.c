@@ -5,11 +5,15 @@
 #include "exporter/cli/commands.h"
 #include "exporter/cli/recorder.h"
 
+enum { LARGE_HOST_CPUS = 256 };
+
 struct findings {
     struct utsname system;
     struct cgroup_mounts mounts;
     struct error host_error, store_error;
     const char *why_off[SIGNAL_COUNT];
+    unsigned cpus;
+    uint64_t memory, large_host_memory; /* 0 if nothing could be loaded */
     bool works;
 };
 
@@ -17,6 +21,12 @@ static void ignore_notice(void *context, const struct cgroup_notice *notice)
 {
     (void)context;
     (void)notice;
+}
+
+static uint64_t kernel_memory(struct probes *probes, const struct cgroup_notices *notices,
+                              unsigned cpus)
+{
+    return probes_kernel_memory(probes, cpus) + cgroup_notices_kernel_memory(notices, cpus);
 }
 
 static void try_probes(const struct settings *settings, struct probe_options *options,
@@ -33,6 +43,11 @@ static void try_probes(const struct settings *settings, struct probe_options *op
          probes_kernel_is_too_old()) &&
         probes_start(options, ret_probes, error) == 0;
     found->works = host_works;
+    if (host_works) {
+        found->cpus = sysconf(_SC_NPROCESSORS_ONLN);
+        found->memory = kernel_memory(*ret_probes, notices, found->cpus);
+        found->large_host_memory = kernel_memory(*ret_probes, notices, LARGE_HOST_CPUS);
+    }
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         found->why_off[i] = host_works ? probes_why_off(*ret_probes)[i] : error->text;
         found->works &= !found->why_off[i] || !settings->signal_enabled[i];
@@ -51,6 +66,10 @@ static void print_text(const struct settings *settings, const struct findings *f
     printf("kernel   %s (%s)\n", found->system.release, found->system.machine);
     if (found->mounts.root[0])
         printf("cgroups  %s, watching %s\n", cgroup_layout(&found->mounts), found->mounts.root);
+    if (found->memory)
+        printf("memory   %.1f MB in the kernel when every map is full (%.1f MB with %d CPUs)\n",
+               (double)found->memory / 1e6, (double)found->large_host_memory / 1e6,
+               LARGE_HOST_CPUS);
     if (settings->store)
         printf("store    %s\n", found->store_error.text[0] ? found->store_error.text : "ok");
     for (int i = 0; i < SIGNAL_COUNT; i++) {
@@ -80,6 +99,11 @@ static void print_json(const struct settings *settings, const struct findings *f
     if (settings->store)
         json_object_set_new(all, "store",
                             json_pack("{sb ss?}", "ok", !store_error, "why", store_error));
+    if (found->memory)
+        json_object_set_new(all, "kernel_memory",
+                            json_pack("{si sI sI}", "cpus", found->cpus, "bytes",
+                                      (json_int_t)found->memory, "bytes_with_256_cpus",
+                                      (json_int_t)found->large_host_memory));
     json_dumpf(all, stdout, JSON_INDENT(2));
     putchar('\n');
 }

@@ -10,9 +10,6 @@
 
 #include "bpf/block.skel.h"
 
-/* Each CPU sets free entries of an LRU map aside, and the map evicts to refill them. */
-enum { NOTES_IN_FLIGHT = 16384, NOTES_HELD_BY_A_CPU = 128 };
-
 static const struct {
     const char *name;
     enum histogram_kind histogram;
@@ -54,8 +51,6 @@ static int open_block(struct probe *probe, const struct btf *btf)
     (void)btf;
     if (!skeleton)
         return -ENOMEM;
-    loader_size_map(&probe->loader, "notes",
-                    NOTES_IN_FLIGHT + NOTES_HELD_BY_A_CPU * sysconf(_SC_NPROCESSORS_ONLN));
     bpf_program__set_autoattach(skeleton->progs.rp_blk_issued, false);
     skeleton->bss->attached_ns = UINT64_MAX;
     return 0;

@@ -61,3 +61,8 @@ uint64_t cgroup_notices_lost(const struct cgroup_notices *notices)
 {
     return notices ? notices->loader.losses[LOSS_RING_FULL] : 0;
 }
+
+uint64_t cgroup_notices_kernel_memory(const struct cgroup_notices *notices, unsigned cpus)
+{
+    return notices ? loader_kernel_memory(&notices->loader, cpus) : 0;
+}

@@ -19,3 +19,4 @@ int cgroup_notices_fd(const struct cgroup_notices *notices);
 /* These two accept NULL. */
 void cgroup_notices_read(struct cgroup_notices *notices);
 uint64_t cgroup_notices_lost(const struct cgroup_notices *notices);
+uint64_t cgroup_notices_kernel_memory(const struct cgroup_notices *notices, unsigned cpus);

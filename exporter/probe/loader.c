@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "exporter/base/log.h"
+#include "exporter/probe/map_memory.h"
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -53,6 +54,7 @@ int loader_load(struct loader *loader, const char *root, ring_buffer_sample_fn o
     if (loader->root_fd < 0 || fstat(loader->root_fd, &status) < 0)
         return error_set(error, -errno, "cannot open the cgroup %s: %s", root, strerror(errno));
     loader->config->root_cgroup = status.st_ino;
+    maps_allow_for_cpus(*loader->generic->obj);
     int result = bpf_object__load_skeleton(loader->generic);
     if (result < 0)
         return explain_load_failure(result, error);
@@ -119,6 +121,11 @@ uint64_t loader_missed_runs(const struct loader *loader)
             missed += info.recursion_misses;
     }
     return missed;
+}
+
+uint64_t loader_kernel_memory(const struct loader *loader, unsigned cpus)
+{
+    return maps_memory(*loader->generic->obj, cpus);
 }
 
 void loader_done(struct loader *loader)

@@ -46,4 +46,5 @@ void loader_detach(struct loader *loader);
 int loader_run(const struct bpf_program *program, uint64_t argument);
 /* Times that the kernel did not run a program because it was already running on that CPU. */
 uint64_t loader_missed_runs(const struct loader *loader);
+uint64_t loader_kernel_memory(const struct loader *loader, unsigned cpus);
 void loader_done(struct loader *loader);

@@ -198,6 +198,15 @@ void probes_read(struct probes *probes, bool last)
     probes_read_events(probes);
 }
 
+uint64_t probes_kernel_memory(struct probes *probes, unsigned cpus)
+{
+    uint64_t bytes = 0;
+
+    FOR_EACH_RUNNING (probe, probes)
+        bytes += loader_kernel_memory(&probe->loader, cpus);
+    return bytes;
+}
+
 void probes_next_window(struct probes *probes)
 {
     FOR_EACH_RUNNING (probe, probes)

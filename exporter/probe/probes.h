@@ -37,5 +37,7 @@ bool probes_tick(struct probes *probes);
 /* Hands the sink all that was measured since the last reading. */
 void probes_read(struct probes *probes, bool last);
 void probes_next_window(struct probes *probes);
+/* What the maps would take when full, on a host with that many CPUs. */
+uint64_t probes_kernel_memory(struct probes *probes, unsigned cpus);
 void probes_stats(const struct probes *probes, enum signal_id signal,
                   struct probe_stats *ret_stats);

@@ -7,6 +7,7 @@ import urllib.error
 
 import pytest
 
+from bench.meters import Meter
 from support.agent import Agent, report, runprobe
 from support.block_io import disk_io, row_of
 from support.cgroups import HYBRID, subtree
@@ -47,6 +48,15 @@ def test_a_healthy_host(root, tmp_path):
 
     assert (status, off, found["store"]["ok"]) == (0, {}, True)
     assert (found["kernel"], found["cgroups"]) == (os.uname().release, "hybrid" if HYBRID else "v2")
+
+
+@host_only  # before Linux 6.4 the kernel's own figure is a rough one
+def test_the_kernel_memory_is_what_the_kernel_accounts_for(root, tmp_path):
+    made_in_advance = ("--disable", "dns")
+    memory = check(root, *made_in_advance)[1]["kernel_memory"]
+    with Agent(tmp_path, root, *made_in_advance, as_pod=False) as agent:
+        assert memory["bytes"] == pytest.approx(Meter(agent.process.pid).map_bytes(), rel=0.05)
+    assert memory["bytes_with_256_cpus"] > memory["bytes"]
 
 
 @host_only
