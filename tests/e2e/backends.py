@@ -11,6 +11,7 @@ from pathlib import Path
 
 from e2e.server import HttpError, accepts, fetch, free_addresses, serving, write_config
 from support.certs import Certs
+from support.paths import CHECKOUT
 
 NO_OWN_METRICS = {"metrics": {"level": "none"}}
 
@@ -59,8 +60,9 @@ def _jaeger_config(http: str, grpc: str, otlp: str) -> dict:
 
 
 @contextlib.contextmanager
-def run_jaeger(folder: Path) -> Iterator[Jaeger]:
-    http, grpc, otlp = free_addresses(3)
+def run_jaeger(folder: Path, otlp_address: str | None = None) -> Iterator[Jaeger]:
+    http, grpc, spare = free_addresses(3)
+    otlp = otlp_address or spare
     config = write_config(folder / "jaeger.yaml", _jaeger_config(http, grpc, otlp))
 
     def ready() -> bool:
@@ -137,6 +139,23 @@ def run_collector(
     arguments = [f"--config={config}"]
     with serving("otelcol", arguments, folder, lambda: all(map(accepts, addresses)), grace_s=10):
         yield collector
+
+
+@contextlib.contextmanager
+def run_shipped_collector(folder: Path, traces_address: str) -> Iterator[Collector]:
+    """deploy/collector/collector.yaml, with only its addresses changed. It writes no file."""
+    grpc, http, metrics = addresses = free_addresses(3)
+    changes = {
+        "receivers::otlp::protocols::grpc::endpoint": grpc,
+        "receivers::otlp::protocols::http::endpoint": http,
+        "exporters::otlp_grpc/traces::endpoint": traces_address,
+        "exporters::prometheus::endpoint": metrics,
+        "service::telemetry::metrics::level": "none",
+    }
+    overlay = write_config(folder / "addresses.yaml", changes)
+    arguments = [f"--config={CHECKOUT}/deploy/collector/collector.yaml", f"--config={overlay}"]
+    with serving("otelcol", arguments, folder, lambda: all(map(accepts, addresses))):
+        yield Collector(f"http://{grpc}", f"http://{http}", metrics, folder / "traces.jsonl")
 
 
 @dataclass(frozen=True)

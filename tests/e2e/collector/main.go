@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/collector/otelcol"
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/processor/batchprocessor"
+	"go.opentelemetry.io/collector/processor/memorylimiterprocessor"
 	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
@@ -29,8 +30,11 @@ func must[T any](value T, err error) T {
 
 func factories() (otelcol.Factories, error) {
 	return otelcol.Factories{
-		Receivers:  must(otelcol.MakeFactoryMap[receiver.Factory](otlpreceiver.NewFactory())),
-		Processors: must(otelcol.MakeFactoryMap[processor.Factory](batchprocessor.NewFactory())),
+		Receivers: must(otelcol.MakeFactoryMap[receiver.Factory](otlpreceiver.NewFactory())),
+		Processors: must(otelcol.MakeFactoryMap[processor.Factory](
+			batchprocessor.NewFactory(),
+			memorylimiterprocessor.NewFactory(),
+		)),
 		Exporters: must(otelcol.MakeFactoryMap[exporter.Factory](
 			otlpexporter.NewFactory(),
 			fileexporter.NewFactory(),
