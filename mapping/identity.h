@@ -12,6 +12,7 @@ enum {
     NAME_SIZE = 254,
     ADDRESS_SIZE = 46,
     POD_MAX_CONTAINERS = 32,
+    POD_MAX_KEPT_LABELS = 16,
 };
 
 struct run_identity {
@@ -34,6 +35,11 @@ struct container_identity {
     enum container_role role;
 };
 
+struct kept_label {
+    bool present; /* a label's value may be empty */
+    char value[LABEL_SIZE];
+};
+
 struct pod_identity {
     char uid[POD_UID_SIZE];
     char cgroup_uid[POD_UID_SIZE]; /* the uid as cgroup_path_parse() gives it: see static pods */
@@ -44,6 +50,9 @@ struct pod_identity {
     char traceparent[56];            /* a valid W3C traceparent from the spec or an annotation */
     struct run_identity run;
     int gpus, rdma_devices;
+    int32_t priority; /* 0 is also Kubernetes' default */
+    char priority_class[NAME_SIZE];
+    struct kept_label labels[POD_MAX_KEPT_LABELS]; /* in the order of the rules' `kept_labels` */
     /* Since the Unix epoch. `started_ns` is when the first main container started. */
     uint64_t created_ns, scheduled_ns, started_ns, finished_ns;
     /* The finish time and the reason can come first, while a sidecar outlives the work. */

@@ -255,13 +255,32 @@ static const char *cgroup_uid_of(const json_t *object, const char *uid)
     return uid;
 }
 
-int pod_from_json(const json_t *object, struct pod_identity *ret)
+static void read_priority(const json_t *object, struct pod_identity *pod)
 {
+    json_int_t priority = json_integer_value(FIELD(object, "spec", "priority"));
+
+    pod->priority = priority >= INT32_MIN && priority <= INT32_MAX ? priority : 0;
+    TEXT_COPY(pod->priority_class, FIELD_TEXT(object, "spec", "priorityClassName"));
+}
+
+static void keep_labels(const json_t *object, const char *const *keys, struct pod_identity *pod)
+{
+    for (size_t i = 0; keys && i < POD_MAX_KEPT_LABELS && keys[i]; i++) {
+        const json_t *value = FIELD(object, "metadata", "labels", keys[i]);
+        pod->labels[i].present = json_is_string(value);
+        TEXT_COPY(pod->labels[i].value, field_text(value));
+    }
+}
+
+int pod_from_json(const json_t *object, const struct pod_rules *rules, struct pod_identity *ret)
+{
+    static const struct pod_rules defaults;
     const char *uid = FIELD_TEXT(object, "metadata", "uid");
     struct reader reader = {object, ret, platform_main_container(object), NULL};
 
     if (!uid[0] || strlen(uid) >= POD_UID_SIZE)
         return -EINVAL;
+    rules = rules ?: &defaults;
     memset(ret, 0, sizeof(*ret));
     TEXT_COPY(ret->uid, uid);
     TEXT_COPY(ret->cgroup_uid, cgroup_uid_of(object, uid));
@@ -273,6 +292,8 @@ int pod_from_json(const json_t *object, struct pod_identity *ret)
     ret->gpus = count_devices(object, gpu_resources);
     ret->rdma_devices = count_devices(object, rdma_resources);
     platform_identify(object, ret);
+    read_priority(object, ret);
+    keep_labels(object, rules->kept_labels, ret);
     read_addresses(object, ret);
     read_traceparent(object, ret);
     read_statuses(&reader, "containerStatuses");

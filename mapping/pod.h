@@ -4,6 +4,10 @@
 #include <jansson.h>
 
 #include "mapping/identity.h"
+#include "mapping/pod_rules.h"
 
-/* -EINVAL without a usable uid. Any other field that is absent or malformed stays unknown. */
-int pod_from_json(const json_t *object, struct pod_identity *ret);
+/*
+ * -EINVAL without a usable uid. Any other field that is absent or malformed stays unknown. `rules`
+ * may be NULL.
+ */
+int pod_from_json(const json_t *object, const struct pod_rules *rules, struct pod_identity *ret);

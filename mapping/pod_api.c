@@ -119,7 +119,7 @@ static int queue_pod(struct pod_api *api, enum pod_update update, const json_t *
 {
     struct pod_identity pod;
 
-    if (pod_from_json(object, &pod) < 0)
+    if (pod_from_json(object, &api->rules, &pod) < 0)
         return skip_object(api);
     return pod_queue_push(api->queue, update, &pod);
 }

@@ -4,6 +4,7 @@
 #include "exporter/base/http.h"
 #include "mapping/kube_config.h"
 #include "mapping/pod_queue.h"
+#include "mapping/pod_rules.h"
 
 enum { POD_API_VERSION_SIZE = 128 };
 
@@ -11,6 +12,7 @@ struct pod_api {
     struct kube_config *config;
     struct http_client *client;
     struct pod_queue *queue;
+    struct pod_rules rules;
     char node_name[NAME_SIZE];
     char version[POD_API_VERSION_SIZE]; /* where the next watch starts; "" if a list is needed */
     bool listed_before;

@@ -7,7 +7,7 @@
 struct pod_table;
 
 struct pod_table_stats {
-    size_t pods;      /* held now, at about 6 KB each */
+    size_t pods;      /* held now, at about 7 KB each */
     uint64_t evicted; /* ended pods that made room for others */
     uint64_t dropped; /* updates for which there was no room */
 };

@@ -149,10 +149,19 @@ static bool is_node_name(const char *name)
     return !name[length] && length < NAME_SIZE;
 }
 
-int pod_watch_start_timed(struct kube_config *config, const char *node_name,
-                          const struct pod_watch_timing *timing, struct pod_watch **ret_watch,
-                          struct error *error)
+static size_t count_keys(const char *const *keys)
 {
+    size_t count = 0;
+
+    while (keys && keys[count])
+        count++;
+    return count;
+}
+
+int pod_watch_new(struct kube_config *config, const struct pod_watch_options *options,
+                  struct pod_watch **ret_watch, struct error *error)
+{
+    const char *node_name = options->node_name;
     AUTO(pod_watch_free) struct pod_watch *watch = calloc(1, sizeof(*watch));
 
     if (!watch) {
@@ -160,7 +169,10 @@ int pod_watch_start_timed(struct kube_config *config, const char *node_name,
         return error_no_memory(error);
     }
     watch->api.config = config;
-    watch->timing = *timing;
+    watch->api.rules = options->rules;
+    watch->timing = options->timing ? *options->timing : default_timing;
+    if (count_keys(options->rules.kept_labels) > POD_MAX_KEPT_LABELS)
+        return error_set(error, -EINVAL, "at most %d label keys can be used", POD_MAX_KEPT_LABELS);
     if (!node_name || !node_name[0])
         return error_set(error, -EINVAL, "the node is unknown; pass --node-name or set NODE_NAME");
     if (!is_node_name(node_name))
@@ -181,7 +193,8 @@ int pod_watch_start_timed(struct kube_config *config, const char *node_name,
 int pod_watch_start(struct kube_config *config, const char *node_name, struct pod_watch **ret_watch,
                     struct error *error)
 {
-    return pod_watch_start_timed(config, node_name, &default_timing, ret_watch, error);
+    return pod_watch_new(config, &(struct pod_watch_options){.node_name = node_name}, ret_watch,
+                         error);
 }
 
 void pod_watch_free(struct pod_watch *watch)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mapping/kube_config.h"
+#include "mapping/pod_rules.h"
 #include "mapping/pod_table.h"
 
 struct pod_watch;
@@ -21,12 +22,17 @@ struct pod_watch_timing {
     uint64_t grace_ms; /* and counts as hung this long after that */
 };
 
-/* Takes `config`, also when it fails. `node_name` may be NULL, which is an error. */
+struct pod_watch_options {
+    const char *node_name;                 /* NULL is an error */
+    struct pod_rules rules;                /* what it points to must outlive the watch */
+    const struct pod_watch_timing *timing; /* NULL for the usual */
+};
+
+/* Both take `config`, also when they fail. */
+int pod_watch_new(struct kube_config *config, const struct pod_watch_options *options,
+                  struct pod_watch **ret_watch, struct error *error);
 int pod_watch_start(struct kube_config *config, const char *node_name, struct pod_watch **ret_watch,
                     struct error *error);
-int pod_watch_start_timed(struct kube_config *config, const char *node_name,
-                          const struct pod_watch_timing *timing, struct pod_watch **ret_watch,
-                          struct error *error);
 /* Cancels the request under way, so it returns at once. */
 void pod_watch_free(struct pod_watch *watch);
 DEFINE_AUTO(struct pod_watch *, pod_watch_free)

@@ -1,6 +1,7 @@
 /* Says whose a cgroup is: joins the cgroup tree, the pods and the ledger for the probes. */
 #pragma once
 
+#include "exporter/cli/settings.h"
 #include "exporter/model/ledger.h"
 #include "exporter/probe/cgroup_notices.h"
 #include "exporter/probe/sink.h"
@@ -14,6 +15,7 @@ struct attribution {
     const struct pod_table *pods;        /* NULL outside Kubernetes */
     const struct pod_identity *only_pod; /* for exec: all under the root is this one */
     bool name_foreign_neighbors;
+    const struct settings *settings;
     struct ledger *ledger;
 
     struct cgroup_tree *tree;

@@ -21,7 +21,7 @@ static int put_pod(void *table, const json_t *object)
 {
     struct pod_identity pod;
 
-    if (pod_from_json(object, &pod) < 0)
+    if (pod_from_json(object, NULL, &pod) < 0)
         return 0;
     assert(is_clean(pod.name) && is_clean(pod.run.name) && is_clean(pod.run.role));
     assert(pod.gpus >= 0 && pod.run.replica_count >= 0 && pod.run.index >= -1);

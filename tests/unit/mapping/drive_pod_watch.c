@@ -46,6 +46,7 @@ int main(int argc, char **argv)
     const char *hasty = getenv("HANG_MS");
     uint64_t hang_ms = hasty ? strtoul(hasty, NULL, 10) : 600000;
     struct pod_watch_timing timing = {20, 320, hang_ms, hasty ? 1 : 600, hang_ms};
+    struct pod_watch_options options = {argc < 3 ? NULL : argv[2], .timing = &timing};
     AUTO(pod_table_free) struct pod_table *table = NULL;
     AUTO(pod_watch_free) struct pod_watch *watch = NULL;
     struct kube_config *config = NULL;
@@ -53,7 +54,7 @@ int main(int argc, char **argv)
 
     if (argc < 3 || pod_table_new(1024, &table) < 0 ||
         kube_config_load(argv[1], &config, &error) < 0 ||
-        pod_watch_start_timed(config, argv[2], &timing, &watch, &error) < 0) {
+        pod_watch_new(config, &options, &watch, &error) < 0) {
         fprintf(stderr, "%s\n", error.text);
         return 1;
     }

@@ -20,7 +20,7 @@ static int put_pod(void *table, const json_t *object)
     const json_t *inner = json_object_get(object, "object");
     struct pod_identity pod;
 
-    if (pod_from_json(inner ? inner : object, &pod) == 0)
+    if (pod_from_json(inner ? inner : object, NULL, &pod) == 0)
         pod_table_put(table, &pod, 1);
     return 0;
 }

@@ -23,6 +23,7 @@
 #define NEW_YEAR_NS (1767225600 * NS_PER_S)
 
 static struct pod_identity pod;
+static struct pod_rules rules;
 
 /* Each argument is the inside of a JSON object, with ' for ". */
 static void read_pod(const char *metadata, const char *spec, const char *status)
@@ -35,7 +36,7 @@ static void read_pod(const char *metadata, const char *spec, const char *status)
         *at = '"';
     json_t *object = json_loads(text, 0, NULL);
     assert_non_null(object);
-    assert_int_equal(pod_from_json(object, &pod), 0);
+    assert_int_equal(pod_from_json(object, &rules, &pod), 0);
     json_decref(object);
 }
 
@@ -186,6 +187,24 @@ static void devices_addresses_and_times(void **state)
     assert_int_equal(pod.created_ns, 0);
 }
 
+static void priority_and_chosen_labels_are_kept(void **state)
+{
+    (void)state;
+    static const char *const keys[] = {"tier", "spot", "team", "note", NULL};
+
+    rules.kept_labels = keys;
+    read_pod("'labels':{'spot':'','tier':'gold'},'annotations':{'note':'x'}",
+             "'priority':-10,'priorityClassName':'scavenger'", "");
+    rules.kept_labels = NULL;
+    assert_int_equal(pod.priority, -10);
+    assert_string_equal(pod.priority_class, "scavenger");
+    assert_string_equal(pod.labels[0].value, "gold");
+    for (size_t i = 0; i < POD_MAX_KEPT_LABELS; i++)
+        assert_int_equal(pod.labels[i].present, i < 2);
+    read_pod("", "'priority':4294967297", "");
+    assert_int_equal(pod.priority, 0);
+}
+
 static void containers_have_roles(void **state)
 {
     (void)state;
@@ -265,7 +284,7 @@ static void wrong_types_stay_unknown(void **state)
     read_pod("'name':7,'labels':[]", "'containers':{}", "'containerStatuses':[null,3,{'state':1}]");
     assert_string_equal(pod.name, "");
     assert_int_equal(pod.container_count, 0);
-    assert_int_equal(pod_from_json(NULL, &pod), -EINVAL);
+    assert_int_equal(pod_from_json(NULL, NULL, &pod), -EINVAL);
 }
 
 int main(void)
@@ -278,6 +297,7 @@ int main(void)
         cmocka_unit_test(replicas_are_pods_and_not_processes),
         cmocka_unit_test(only_a_valid_traceparent_is_kept),
         cmocka_unit_test(devices_addresses_and_times),
+        cmocka_unit_test(priority_and_chosen_labels_are_kept),
         cmocka_unit_test(containers_have_roles),
         cmocka_unit_test(endings),
         cmocka_unit_test(no_pod_can_claim_the_cgroup_of_an_ordinary_one),
