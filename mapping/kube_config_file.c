@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/base/file.h"
+#include "exporter/base/nearest.h"
 #include "exporter/base/text.h"
 #include "exporter/base/yaml_file.h"
 
@@ -28,6 +29,15 @@ static const struct refusal user_refusals[] = {
     {0},
 };
 
+/* The keys that are read. */
+static const char *const top_keys[] = {"current-context", "contexts", "clusters", "users", NULL};
+static const char *const context_keys[] = {"cluster", "user", NULL};
+static const char *const cluster_keys[] = {"server", "certificate-authority",
+                                           "certificate-authority-data", NULL};
+static const char *const user_keys[] = {
+    "token",           "tokenFile", "client-certificate", "client-certificate-data", "client-key",
+    "client-key-data", NULL};
+
 struct reader {
     struct yaml_file *file;
     struct error *error;
@@ -41,6 +51,25 @@ DEFINE_AUTO(EVP_ENCODE_CTX *, EVP_ENCODE_CTX_free)
 static const char *text_of(const struct reader *reader, const yaml_node_t *mapping, const char *key)
 {
     return yaml_node_text(yaml_file_get(reader->file, mapping, key));
+}
+
+/* Other programs keep keys of their own here, so only one that is near a missing key is a typo. */
+static int check_spelling(const struct reader *reader, const yaml_node_t *mapping,
+                          const char *const *keys)
+{
+    struct yaml_entry entry;
+
+    for (size_t i = 0; yaml_file_entry(reader->file, mapping, i, &entry); i++) {
+        struct nearest nearest = {.typed = entry.key};
+        const char *const *key = keys;
+
+        for (; *key && strcmp(*key, entry.key) != 0; key++)
+            nearest_offer(&nearest, *key);
+        if (!*key && nearest.best && !yaml_file_get(reader->file, mapping, nearest.best))
+            return fail_at(reader, entry.key_node, "unknown key '%.32s'; did you mean %s?",
+                           entry.key, nearest.best);
+    }
+    return 0;
 }
 
 /* Finds the item of the list `<kind>s` that `parent` names under `key`, and gives its `<kind>`. */
@@ -190,13 +219,16 @@ int kube_config_file_read(const char *path, struct kube_config *config, struct e
     int result = yaml_file_load(path, &file, error);
     struct reader reader = {file, error};
 
-    if (result == 0)
-        result = follow(&reader, yaml_file_root(file), "current-context", "context", &context);
-    if (result == 0)
-        result = follow(&reader, context, "cluster", "cluster", &cluster);
-    if (result == 0)
-        result = read_cluster(&reader, cluster, config);
-    if (result == 0)
-        result = follow(&reader, context, "user", "user", &user);
-    return result < 0 ? result : read_user(&reader, user, config);
+    if (result < 0)
+        return result;
+    const yaml_node_t *root = yaml_file_root(file);
+    return check_spelling(&reader, root, top_keys)
+        ?: follow(&reader, root, "current-context", "context", &context)
+        ?: check_spelling(&reader, context, context_keys)
+        ?: follow(&reader, context, "cluster", "cluster", &cluster)
+        ?: check_spelling(&reader, cluster, cluster_keys)
+        ?: read_cluster(&reader, cluster, config)
+        ?: follow(&reader, context, "user", "user", &user)
+        ?: check_spelling(&reader, user, user_keys)
+        ?: read_user(&reader, user, config);
 }

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
+#include "exporter/base/nearest.h"
 #include "exporter/base/text.h"
 #include "exporter/base/yaml_file.h"
 #include "exporter/cli/config_sections.h"
-#include "exporter/cli/settings_nearest.h"
 #include "exporter/cli/settings_table.h"
 
-enum { KEY_SIZE = 128 };
+enum { KEY_SIZE = 128, MAX_LIST_ITEMS = 64 };
 
 struct reader {
     struct yaml_file *file;
@@ -50,16 +50,78 @@ static int read_signals(struct reader *reader, const yaml_node_t *node)
     return 0;
 }
 
+/* `text` is NULL when there was no memory for it. */
+static int apply_text(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                      const char *text)
+{
+    struct error problem;
+    int result = text ? setting_apply(setting, text, reader->settings, &problem) : -ENOMEM;
+
+    if (result == -ENOMEM)
+        return error_no_memory(reader->error);
+    return result < 0 ? fail_at(reader, node, "%s %s", setting->key, problem.text) : 0;
+}
+
+/* To YAML, a header without quotes is a mapping. */
+static int read_headers(struct reader *reader, const struct setting *setting,
+                        const yaml_node_t *node)
+{
+    struct yaml_entry entry;
+    int result = 0;
+
+    if (node->type != YAML_MAPPING_NODE)
+        return apply_text(reader, setting, node, yaml_node_text(node) ?: ":");
+    for (size_t i = 0; result == 0 && yaml_file_entry(reader->file, node, i, &entry); i++) {
+        AUTO(free) char *line = NULL;
+        if (asprintf(&line, "%s: %s", entry.key, yaml_node_text(entry.value) ?: "") < 0)
+            line = NULL;
+        result = apply_text(reader, setting, entry.key_node, line);
+    }
+    return result;
+}
+
+/* Each name is tried alone first, so that an error has its line. */
+static int read_name(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                     char **joined)
+{
+    const char *name = yaml_node_text(node);
+    AUTO(free) char *before = TAKE(*joined);
+
+    if (!name)
+        return fail_at(reader, node, "%s must be a list of names", setting->key);
+    if (asprintf(joined, "%s%s%s", before ?: "", before ? "," : "", name) < 0)
+        *joined = NULL;
+    return apply_text(reader, setting, node, name) ?: apply_text(reader, setting, node, *joined);
+}
+
+static int read_list(struct reader *reader, const struct setting *setting, const yaml_node_t *list)
+{
+    const yaml_node_t *item = yaml_file_item(reader->file, list, MAX_LIST_ITEMS);
+    AUTO(free) char *joined = NULL;
+    int result = 0;
+
+    if (item)
+        return fail_at(reader, item, "%s takes at most %d", setting->key, MAX_LIST_ITEMS);
+    for (size_t i = 0; result == 0 && (item = yaml_file_item(reader->file, list, i)); i++)
+        result = setting->type == SETTING_HEADERS ? read_headers(reader, setting, item)
+                                                  : read_name(reader, setting, item, &joined);
+    return result;
+}
+
 static int read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
 {
     const char *text = yaml_node_text(node);
     AUTO(free) char *path = NULL;
-    struct error problem;
 
     if (yaml_node_is_unset(node))
         return 0;
     if (setting->type == SETTING_SIGNALS)
         return read_signals(reader, node);
+    if ((setting->type == SETTING_NAMES || setting->type == SETTING_HEADERS) &&
+        node->type == YAML_SEQUENCE_NODE)
+        return read_list(reader, setting, node);
+    if (setting->type == SETTING_HEADERS)
+        return read_headers(reader, setting, node);
     if (!text)
         return fail_at(reader, node, "%s must be a single value", setting->key);
     if (setting->type == SETTING_PATH) {
@@ -68,10 +130,7 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
         path = yaml_file_resolve(reader->file, text);
         text = path;
     }
-    int result = text ? setting_apply(setting, text, reader->settings, &problem) : -ENOMEM;
-    if (result == -ENOMEM)
-        return error_no_memory(reader->error);
-    return result < 0 ? fail_at(reader, node, "%s %s", setting->key, problem.text) : 0;
+    return apply_text(reader, setting, node, text);
 }
 
 /* The first setting within the section `name`, or NULL. */

@@ -7,6 +7,7 @@
 #include "exporter/base/units.h"
 #include "exporter/cli/settings_table.h"
 
+#define SPACES " \t\r\n"
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 enum { MAX_ITEMS = 64, MAX_NAME_LENGTH = 253, MAX_HEADER_LENGTH = 16384, LAST_YEAR = 2500 };
@@ -60,19 +61,20 @@ int setting_parse_names(const char *text, struct arena *arena, const char *const
                         struct error *error)
 {
     const char **names = arena_alloc(arena, (MAX_ITEMS + 1) * sizeof(*names));
-    const char *rest = text;
+    const char *rest = text + strspn(text, SPACES);
 
     for (size_t count = 0; !arena->failed && count < MAX_ITEMS; count++) {
         size_t length = strspn(rest, LETTERS_AND_DIGITS "-_.");
-        if (length == 0 || length > MAX_NAME_LENGTH || (rest[length] && rest[length] != ','))
+        const char *after = rest + length + strspn(rest + length, SPACES);
+        if (length == 0 || length > MAX_NAME_LENGTH || (*after && *after != ','))
             break;
         names[count] = copy_part(arena, rest, length);
-        if (!rest[length] && names[count]) {
+        if (!*after && names[count]) {
             *ret_names = names;
             return 0;
         }
-        rest += length + 1;
-        rest += strspn(rest, " ");
+        rest = after + 1;
+        rest += *after ? strspn(rest, SPACES) : 0;
     }
     if (arena->failed)
         return error_no_memory(error);

@@ -86,7 +86,11 @@ static void what_is_unsupported_is_named(void **state)
 static void broken_files_say_why_and_keep_their_secrets(void **state)
 {
     (void)state;
-    assert_refused(load(SERVER, "tokn: hunter2"), "no way to log in");
+    assert_refused(load(SERVER, "tokn: hunter2"), ":4: unknown key 'tokn'; did you mean token?");
+    assert_refused(
+        load(SERVER ", certificate-authorty-data: aGk=", TOKEN),
+        ":3: unknown key 'certificate-authorty-data'; did you mean certificate-authority-data?");
+    assert_refused(load(SERVER, "extensions: []"), "no way to log in");
     assert_refused(load(SERVER, "token: \"hunter2\\nX-Other: 1\""), "one token");
     assert_refused(load(SERVER, "tokenFile: absent"), "cannot read the token in");
     assert_refused(load(SERVER, "client-key-data: " PEM_BASE64), "together");
