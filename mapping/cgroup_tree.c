@@ -19,6 +19,7 @@ struct item {
 struct cgroup_tree {
     char root[PATH_MAX];
     char only_pod[POD_UID_SIZE];
+    const struct slurm_site *slurm;
     struct item *items;
     size_t max_nodes;
     uint64_t scan, refused;
@@ -38,6 +39,11 @@ int cgroup_tree_new(const char *root, const char *only_pod, size_t max_nodes,
     tree->max_nodes = max_nodes;
     *ret_tree = tree;
     return 0;
+}
+
+void cgroup_tree_find_jobs(struct cgroup_tree *tree, const struct slurm_site *site)
+{
+    tree->slurm = site;
 }
 
 static void delete_item(struct cgroup_tree *tree, struct item *item)
@@ -69,18 +75,48 @@ struct cgroup_node *cgroup_tree_find(const struct cgroup_tree *tree, uint64_t id
     return item ? &item->node : NULL;
 }
 
+const struct cgroup_node *cgroup_tree_next(const struct cgroup_tree *tree,
+                                           const struct cgroup_node *node)
+{
+    const struct item *item = node ? ((const struct item *)node)->hh.next : tree->items;
+
+    return item ? &item->node : NULL;
+}
+
+static bool place_in_job(const struct cgroup_tree *tree, struct cgroup_node *node)
+{
+    struct pod_identity job;
+
+    node->in_job = tree->slurm && slurm_identify(node->path, tree->slurm, &job);
+    if (node->in_job) {
+        TEXT_COPY(node->place.pod_uid, job.cgroup_uid);
+        TEXT_COPY(node->place.container_id, job.containers[0].id);
+    }
+    return node->in_job;
+}
+
+/* Slurm removes a job's cgroup between steps. Late measures of the old one must not end the new. */
+static void succeed_earlier_cgroups(const struct cgroup_tree *tree, const struct cgroup_node *job)
+{
+    for (struct item *item = tree->items; item; item = item->hh.next)
+        if (item->node.in_job && strcmp(item->node.place.pod_uid, job->place.pod_uid) == 0)
+            item->node.pod_cgroup = job->id;
+}
+
 static void place_node(const struct cgroup_tree *tree, struct cgroup_node *node,
                        const struct cgroup_node *parent)
 {
     if (tree->only_pod[0])
         TEXT_COPY(node->place.pod_uid, tree->only_pod);
-    else if (!cgroup_path_parse(node->path, &node->place))
+    else if (!place_in_job(tree, node) && !cgroup_path_parse(node->path, &node->place))
         return;
     bool same_pod = parent && strcmp(parent->place.pod_uid, node->place.pod_uid) == 0;
     bool same_container =
         same_pod && strcmp(parent->place.container_id, node->place.container_id) == 0;
     node->pod_cgroup = same_pod ? parent->pod_cgroup : node->id;
     node->container_cgroup = same_container ? parent->container_cgroup : node->id;
+    if (node->in_job && !same_pod)
+        succeed_earlier_cgroups(tree, node);
 }
 
 /* A full tree gives up the oldest removed cgroup, if there is one. */

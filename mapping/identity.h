@@ -63,3 +63,7 @@ struct pod_identity {
     struct container_identity containers[POD_MAX_CONTAINERS];
     size_t container_count;
 };
+
+struct node_identity {
+    char pool[LABEL_SIZE], accelerator[LABEL_SIZE];
+};

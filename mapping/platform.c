@@ -1,130 +1,152 @@
 #include "mapping/platform.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "exporter/base/cleanup.h"
 #include "exporter/base/text.h"
+#include "mapping/label_keys.h"
+#include "mapping/platform_rules.h"
 #include "mapping/pod_fields.h"
 #include "mapping/run_id.h"
 
-enum { MAX_CHOICES = 6, MAX_TF_CONFIG = 64 << 10 };
-
-struct tag {
-    const char *key, *value;
-};
-
-/* Each key is a label or an annotation. Lists end at their first empty item. */
-struct run_rule {
-    const char *platform;
-    struct tag marker;
-    struct tag not_runs[MAX_CHOICES];
-    const char *id_keys[MAX_CHOICES];
-    bool id_is_uuid;
-    const char *name_key, *project_key, *owner_key, *kind_key;
-    const char *no_name;             /* what the platform writes for a run without a name */
-    struct tag classes[MAX_CHOICES]; /* from a kind to its class, where that is not training */
-};
-
-/* The first row that matches gives the run. */
-static const struct run_rule run_rules[] = {
-    {
-        .platform = "polyaxon",
-        .marker = {"app.kubernetes.io/managed-by", "polyaxon"},
-        /* A notifier has the uuid of the run that it reports on; a cleaner may have the agent's. */
-        .not_runs = {{"operation.polyaxon.com/kind", "notifier"},
-                     {"operation.polyaxon.com/kind", "cleaner"},
-                     {"app.kubernetes.io/component", "polyaxon-notifiers"},
-                     {"app.kubernetes.io/component", "polyaxon-cleaners"},
-                     {"app.kubernetes.io/part-of", "polyaxon-core"}},
-        .id_keys = {"operation.polyaxon.com/uuid", "app.kubernetes.io/instance"},
-        .id_is_uuid = true,
-        .name_key = "operation.polyaxon.com/name",
-        .no_name = "null",
-        .project_key = "operation.polyaxon.com/project",
-        .owner_key = "operation.polyaxon.com/owner",
-        .kind_key = "operation.polyaxon.com/kind",
-        .classes = {{"service", "service"}, {"tuner", "tuning"}},
-    },
-};
-
-struct replica_rule {
-    const char *role_key, *index_key;
-    /* Where a role has several groups that each count from 0, the group joins the role's name. */
-    const char *group_key, *group_count_key;
-};
-
-#define COMPLETION_INDEX "batch.kubernetes.io/job-completion-index"
-
-/* The first row whose role is on the pod, or that needs none, gives the role and the index. */
-static const struct replica_rule replica_rules[] = {
-    {.role_key = "training.kubeflow.org/replica-type",
-     .index_key = "training.kubeflow.org/replica-index"},
-    {.role_key = "training.kubeflow.org/job-role",
-     .index_key = "training.kubeflow.org/replica-index"},
-    {.role_key = "jobset.sigs.k8s.io/replicatedjob-name",
-     .index_key = COMPLETION_INDEX,
-     .group_key = "jobset.sigs.k8s.io/job-index",
-     .group_count_key = "jobset.sigs.k8s.io/replicatedjob-replicas"},
-    {.role_key = "ray.io/node-type"},
-    {.role_key = "dask.org/component"},
-    {.role_key = "volcano.sh/task-spec", .index_key = "volcano.sh/task-index"},
-    {.index_key = COMPLETION_INDEX},
-};
+enum { MAX_TF_CONFIG = 64 << 10 };
 
 static const char *const main_containers[] = {"polyaxon-main", "pytorch", "tensorflow"};
-static const char *const sidecar_prefixes[] = {"polyaxon-sidecar", "sidecar-", "istio-proxy",
-                                               "linkerd-proxy", "gke-gcsfuse-sidecar"};
+static const char *const sidecar_prefixes[] = {"polyaxon-sidecar",    "sidecar-",
+                                               "istio-proxy",         "linkerd-proxy",
+                                               "gke-gcsfuse-sidecar", "autoscaler"};
 
-static bool has_tag(const json_t *object, struct tag tag)
+/* The one that controls the pod, else the first. */
+static const json_t *owner_of(const json_t *object)
 {
-    return strcmp(pod_tag(object, tag.key), tag.value) == 0;
+    const json_t *owners = FIELD(object, "metadata", "ownerReferences"), *owner;
+    size_t i;
+
+    json_array_foreach (owners, i, owner)
+        if (json_is_true(FIELD(owner, "controller")))
+            return owner;
+    return json_array_get(owners, 0);
 }
 
-static bool read_id(const struct run_rule *rule, const json_t *object, struct run_identity *run)
+static const char *value_of(const json_t *object, const char *source)
 {
-    if (rule->marker.key && !has_tag(object, rule->marker))
+    if (text_starts_with(source, OWNER_PREFIX))
+        return FIELD_TEXT(owner_of(object), source + strlen(OWNER_PREFIX));
+    return pod_tag(object, source);
+}
+
+static const char *first_of(const json_t *object, const rule_choices sources)
+{
+    const char *value = "";
+
+    for (size_t i = 0; sources[i] && !value[0]; i++)
+        value = value_of(object, sources[i]);
+    return value;
+}
+
+static bool holds(const json_t *object, const char *condition)
+{
+    const char *equals = strchr(condition, '=');
+    char source[NAME_SIZE + LABEL_SIZE];
+
+    if (!equals)
+        return value_of(object, condition)[0] || FIELD(object, "metadata", "labels", condition);
+    text_clean(source, sizeof(source), condition, equals - condition);
+    return strcmp(value_of(object, source), equals + 1) == 0;
+}
+
+static bool any_holds(const json_t *object, const rule_choices conditions)
+{
+    for (size_t i = 0; conditions[i]; i++)
+        if (holds(object, conditions[i]))
+            return true;
+    return false;
+}
+
+static bool applies(const struct platform_rule *rule, const json_t *object)
+{
+    if (rule->off)
         return false;
-    for (size_t i = 0; i < MAX_CHOICES && rule->not_runs[i].key; i++)
-        if (has_tag(object, rule->not_runs[i]))
-            return false;
-    for (size_t i = 0; i < MAX_CHOICES && !run->id[0]; i++) {
-        const char *id = pod_tag(object, rule->id_keys[i]);
-        if (!run_id_from_uuid(id, run->id) && !rule->id_is_uuid)
+    if (rule->match[0])
+        return any_holds(object, rule->match);
+    return !rule->id[0] || first_of(object, rule->id)[0];
+}
+
+static bool read_id(const struct platform_rule *rule, const json_t *object,
+                    struct run_identity *run)
+{
+    for (size_t i = 0; rule->id[i] && !run->id[0]; i++) {
+        const char *id = value_of(object, rule->id[i]);
+        /* An id that was cut could be another run's. */
+        if (!run_id_from_uuid(id, run->id) && !rule->id_is_uuid && strlen(id) < sizeof(run->id))
             TEXT_COPY(run->id, id);
     }
     return run->id[0];
 }
 
-static const char *name_of(const struct run_rule *rule, const json_t *object)
+/* The row that gave the id, or NULL. */
+static const struct platform_rule *read_run(const struct platform_rules *rules,
+                                            const json_t *object, struct run_identity *run)
 {
-    const char *name = pod_tag(object, rule->name_key);
-
-    return rule->no_name && strcmp(name, rule->no_name) == 0 ? "" : name;
+    for (const struct platform_rule *rule = rules->rows; rule < rules->rows + rules->count;
+         rule++) {
+        if (!applies(rule, object))
+            continue;
+        if (any_holds(object, rule->ignore))
+            return NULL;
+        if (!read_id(rule, object, run))
+            continue;
+        const char *name = first_of(object, rule->name);
+        TEXT_COPY(run->platform, rule->platform);
+        TEXT_COPY(run->name, rule->no_name && strcmp(name, rule->no_name) == 0 ? "" : name);
+        TEXT_COPY(run->project, first_of(object, rule->project));
+        TEXT_COPY(run->owner, first_of(object, rule->owner));
+        TEXT_COPY(run->kind, first_of(object, rule->kind));
+        for (char *at = run->kind; *at; at++)
+            *at = isascii(*at) ? tolower(*at) : *at;
+        return rule;
+    }
+    return NULL;
 }
 
-static const char *class_of(const struct run_rule *rule, const char *kind)
+static const char *class_of(const struct platform_rule *rule, const char *kind)
 {
-    for (size_t i = 0; i < MAX_CHOICES && rule->classes[i].key; i++)
-        if (strcmp(rule->classes[i].key, kind) == 0)
-            return rule->classes[i].value;
-    return "training";
+    if (!rule)
+        return "other";
+    for (size_t i = 0; i < RULE_MAX_CLASSES && rule->classes[i].kind; i++)
+        if (strcmp(rule->classes[i].kind, kind) == 0)
+            return rule->classes[i].workload_class;
+    return rule->workload_class ?: "training";
 }
 
-static void read_replica(const json_t *object, struct run_identity *run)
+/* Argo's steps are OWNER.step or OWNER[0].step, and the owner's name could fill a role by itself.
+ */
+static const char *without_owner(const json_t *object, const char *role)
 {
-    const struct replica_rule *rule = replica_rules;
+    const char *owner = value_of(object, OWNER_NAME);
 
-    while (rule->role_key && !pod_tag(object, rule->role_key)[0])
-        rule++;
-    int group = field_number(pod_tag(object, rule->group_key));
+    if (!owner[0] || !text_starts_with(role, owner))
+        return role;
+    const char *rest = role + strlen(owner);
+    if (rest[0] == '[')
+        rest = strchrnul(rest, '.');
+    return rest[0] == '.' && rest[1] ? rest + 1 : role;
+}
+
+static bool read_replica(const struct platform_rule *rule, const json_t *object,
+                         struct run_identity *run)
+{
+    const char *role = without_owner(object, first_of(object, rule->role));
+    int group = field_number(pod_tag(object, rule->group));
     char suffix[sizeof("-2147483647")] = "";
 
-    if (group >= 0 && field_number(pod_tag(object, rule->group_count_key)) != 1)
+    if (group >= 0 && field_number(pod_tag(object, rule->group_count)) != 1)
         snprintf(suffix, sizeof(suffix), "-%d", group);
-    text_clean(run->role, sizeof(run->role) - strlen(suffix), pod_tag(object, rule->role_key),
-               SIZE_MAX);
+    text_clean(run->role, sizeof(run->role) - strlen(suffix), role, SIZE_MAX);
     memcpy(strchr(run->role, '\0'), suffix, strlen(suffix) + 1);
-    run->index = field_number(pod_tag(object, rule->index_key));
+    run->index = field_number(first_of(object, rule->index));
+    return run->role[0] || run->index >= 0;
 }
 
 static int count_tensorflow_tasks(const char *text)
@@ -156,25 +178,31 @@ static int count_replicas(const json_t *object)
     return world % processes ? 0 : world / processes;
 }
 
-void platform_identify(const json_t *object, struct pod_identity *pod)
+static bool is_listed(const char *const *names, const char *name)
 {
-    struct run_identity *run = &pod->run;
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
 
-    *run = (struct run_identity){.index = -1};
-    TEXT_COPY(pod->workload_class, "other");
-    for (size_t i = 0; i < ARRAY_SIZE(run_rules) && !run->id[0]; i++) {
-        const struct run_rule *rule = &run_rules[i];
-        if (!read_id(rule, object, run))
-            continue;
-        TEXT_COPY(run->platform, rule->platform);
-        TEXT_COPY(run->name, name_of(rule, object));
-        TEXT_COPY(run->project, pod_tag(object, rule->project_key));
-        TEXT_COPY(run->owner, pod_tag(object, rule->owner_key));
-        TEXT_COPY(run->kind, pod_tag(object, rule->kind_key));
-        TEXT_COPY(pod->workload_class, class_of(rule, run->kind));
-        read_replica(object, run);
-        run->replica_count = count_replicas(object);
-    }
+void platform_identify(const json_t *object, const struct pod_rules *rules,
+                       struct pod_identity *pod)
+{
+    const struct platform_rules *platforms = rules->platforms ?: &built_in_platforms;
+    struct run_identity run = {.index = -1};
+    const struct platform_rule *rule = read_run(platforms, object, &run);
+
+    pod->run = (struct run_identity){.index = -1};
+    TEXT_COPY(pod->workload_class,
+              label_keys_class(rules->labels, object) ?: class_of(rule, run.kind));
+    if (!rule || (rules->namespaces && !is_listed(rules->namespaces, pod->namespace)))
+        return;
+    for (size_t i = 0; i < platforms->count; i++)
+        if (applies(&platforms->rows[i], object) && read_replica(&platforms->rows[i], object, &run))
+            break;
+    int replicas = field_number(first_of(object, rule->replicas));
+    run.replica_count = replicas > 0 ? replicas : count_replicas(object);
+    pod->run = run;
 }
 
 const char *platform_main_container(const json_t *object)

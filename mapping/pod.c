@@ -291,7 +291,7 @@ int pod_from_json(const json_t *object, const struct pod_rules *rules, struct po
         field_time_ns(FIELD(true_condition(object, "PodScheduled"), "lastTransitionTime"));
     ret->gpus = count_devices(object, gpu_resources);
     ret->rdma_devices = count_devices(object, rdma_resources);
-    platform_identify(object, ret);
+    platform_identify(object, rules, ret);
     read_priority(object, ret);
     keep_labels(object, rules->kept_labels, ret);
     read_addresses(object, ret);

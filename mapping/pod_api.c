@@ -6,6 +6,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "mapping/json_split.h"
+#include "mapping/label_keys.h"
 #include "mapping/pod.h"
 #include "mapping/pod_fields.h"
 #include "mapping/url.h"
@@ -65,21 +66,10 @@ static int on_data(void *context, const char *data, size_t size)
     return json_split_feed(&call->split, data, size);
 }
 
-static char *pods_url(const struct pod_api *api, const char *query)
-{
-    char node[3 * sizeof(api->node_name)], *url;
-
-    url_escape(node, api->node_name);
-    return asprintf(&url, "%s/api/v1/pods?fieldSelector=spec.nodeName%%3D%s&%s",
-                    api->config->server, node, query) < 0
-               ? NULL
-               : url;
-}
-
-static int get_pods(struct call *call, const char *query, uint64_t timeout_ms)
+/* `url` is NULL when there was no memory for it. */
+static int get(struct call *call, const char *url, uint64_t timeout_ms)
 {
     const struct kube_config *config = call->api->config;
-    AUTO(free) char *url = pods_url(call->api, query);
     AUTO(free) char *authorization = NULL;
     struct error *error = &call->failure->error, problem;
     int result =
@@ -105,6 +95,18 @@ static int get_pods(struct call *call, const char *query, uint64_t timeout_ms)
     result = check_response(call, &response);
     http_response_done(&response);
     return result;
+}
+
+static int get_pods(struct call *call, const char *query, uint64_t timeout_ms)
+{
+    char node[3 * sizeof(call->api->node_name)];
+    AUTO(free) char *url = NULL;
+
+    url_escape(node, call->api->node_name);
+    if (asprintf(&url, "%s/api/v1/pods?fieldSelector=spec.nodeName%%3D%s&%s",
+                 call->api->config->server, node, query) < 0)
+        url = NULL;
+    return get(call, url, timeout_ms);
 }
 
 static int skip_object(struct pod_api *api)
@@ -218,4 +220,27 @@ int pod_api_watch(struct pod_api *api, uint64_t seconds, uint64_t timeout_ms,
     if (failure->status == 410 || failure->status == 504 || failure->status == 400)
         api->version[0] = '\0';
     return result;
+}
+
+static int on_node(void *context, const json_t *object)
+{
+    const struct call *call = context;
+    struct node_identity node;
+
+    if (strcmp(FIELD_TEXT(object, "kind"), "Node") != 0)
+        return -EBADMSG;
+    label_keys_read_node(call->api->rules.labels, object, &node);
+    return pod_queue_set_node(call->api->queue, &node);
+}
+
+int pod_api_get_node(struct pod_api *api, uint64_t timeout_ms, struct pod_api_failure *failure)
+{
+    AUTO_CALL call = {api, failure, {.on_object = on_node, .context = &call}};
+    AUTO(free) char *url = NULL;
+
+    /* From the server's cache. */
+    if (asprintf(&url, "%s/api/v1/nodes/%s?resourceVersion=0", api->config->server,
+                 api->node_name) < 0)
+        url = NULL;
+    return get(&call, url, timeout_ms);
 }

@@ -1,4 +1,4 @@
-/* The two requests made of the API server. Each queues the pods that it reads. */
+/* The three requests made of the API server. Each queues what it reads. */
 #pragma once
 
 #include "exporter/base/http.h"
@@ -25,8 +25,9 @@ struct pod_api_failure {
     struct error error;
 };
 
-/* Both return -EREMOTEIO where the failure has a status, and -ECANCELED when told to stop. */
+/* All return -EREMOTEIO where the failure has a status, and -ECANCELED when told to stop. */
 int pod_api_list(struct pod_api *api, uint64_t timeout_ms, struct pod_api_failure *failure);
 /* Returns 0 when the server ends the watch, which it is asked to do after `seconds`. */
 int pod_api_watch(struct pod_api *api, uint64_t seconds, uint64_t timeout_ms,
                   struct pod_api_failure *failure);
+int pod_api_get_node(struct pod_api *api, uint64_t timeout_ms, struct pod_api_failure *failure);

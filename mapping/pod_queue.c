@@ -18,6 +18,7 @@ struct pod_queue {
     pthread_cond_t changed;
     int event_fd;
     bool closed;
+    struct node_identity node;
     size_t count;
     struct message messages[CAPACITY];
 };
@@ -67,6 +68,14 @@ int pod_queue_push(struct pod_queue *queue, enum pod_update update, const struct
             message->pod = *pod;
         eventfd_write(queue->event_fd, 1);
     }
+    return unlock(queue);
+}
+
+int pod_queue_set_node(struct pod_queue *queue, const struct node_identity *node)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->node = *node;
+    eventfd_write(queue->event_fd, 1);
     return unlock(queue);
 }
 
@@ -120,6 +129,13 @@ bool pod_queue_drain(struct pod_queue *queue, struct pod_table *table, uint64_t 
     pthread_cond_signal(&queue->changed);
     unlock(queue);
     return list_ended;
+}
+
+void pod_queue_node(struct pod_queue *queue, struct node_identity *ret_node)
+{
+    pthread_mutex_lock(&queue->lock);
+    *ret_node = queue->node;
+    unlock(queue);
 }
 
 void pod_queue_close(struct pod_queue *queue)

@@ -125,6 +125,11 @@ static void keep_containers(struct pod_identity *pod, const struct pod_identity 
 
 static void keep_history(struct pod_identity *pod, const struct pod_identity *earlier)
 {
+    /* A job that is deleted before its pods, or a changed label, must not move a pod's time. */
+    if (earlier->run.id[0] && strcmp(earlier->run.id, pod->run.id) != 0) {
+        pod->run = earlier->run;
+        TEXT_COPY(pod->workload_class, earlier->workload_class);
+    }
     if (earlier->started_ns && (!pod->started_ns || earlier->started_ns < pod->started_ns))
         pod->started_ns = earlier->started_ns;
     if (!pod->addresses[0][0])

@@ -11,6 +11,7 @@
 #include "mapping/pod_api.h"
 
 enum { MS_PER_S = 1000, MAX_RETRY_AFTER_S = 300, TRIAL_WATCH_S = 1, SHORTEST_WATCH_MS = 500 };
+enum { NODE_TIMEOUT_MS = 10000 };
 
 static const struct pod_watch_timing default_timing = {
     .first_backoff_ms = 500,
@@ -18,19 +19,22 @@ static const struct pod_watch_timing default_timing = {
     .list_timeout_ms = 60000,
     .watch_s = 60,
     .grace_ms = 15000,
+    .node_refresh_ms = 300000,
 };
 
 struct pod_watch {
     struct pod_api api;
     struct pod_watch_timing timing;
     pthread_t thread;
-    bool started, synced;
+    bool reads_node, started, synced;
     _Atomic bool connected;
     _Atomic uint64_t lists, errors;
 
     /* The thread's own. */
     uint64_t backoff_ms;
     long logged_failure; /* a status or a negative errno; 0 when all is well */
+    uint64_t node_due_ns;
+    bool node_failing;
 };
 
 /* Between `least` and twice that, so that a cluster's agents do not move in step. */
@@ -91,9 +95,26 @@ static int list_once(struct pod_watch *watch, struct pod_api_failure *failure)
     return pod_queue_push(watch->api.queue, POD_END_LIST, NULL);
 }
 
+/* Again and again, since a GPU's labels are often added after the node has started. */
+static void read_node_if_due(struct pod_watch *watch)
+{
+    struct pod_api_failure failure = {0};
+
+    if (!watch->reads_node || watch->logged_failure || clock_monotonic_ns() < watch->node_due_ns)
+        return;
+    int result = pod_api_get_node(&watch->api, MIN(watch->timing.list_timeout_ms, NODE_TIMEOUT_MS),
+                                  &failure);
+    if (result < 0 && result != -ECANCELED && !watch->node_failing)
+        log_warn("cannot read this node's pool and accelerator: %s%s", failure.error.text,
+                 failure.status == 403 ? "; that takes the verb get on nodes" : "");
+    watch->node_failing = result < 0;
+    watch->node_due_ns = clock_monotonic_ns() + jitter(watch->timing.node_refresh_ms) * NS_PER_MS;
+}
+
 /* Only a watch that lasted resets the backoff, or a server that ends each would cause a storm. */
 static int watch_once(struct pod_watch *watch, struct pod_api_failure *failure)
 {
+    read_node_if_due(watch);
     /* A quiet watch shows that it works only by ending, so the first after a failure is short. */
     uint64_t seconds = watch->logged_failure ? TRIAL_WATCH_S : jitter(watch->timing.watch_s);
     uint64_t start_ns = clock_monotonic_ns();
@@ -169,6 +190,7 @@ int pod_watch_new(struct kube_config *config, const struct pod_watch_options *op
         return error_no_memory(error);
     }
     watch->api.config = config;
+    watch->reads_node = options->reads_node;
     watch->api.rules = options->rules;
     watch->timing = options->timing ? *options->timing : default_timing;
     if (count_keys(options->rules.kept_labels) > POD_MAX_KEPT_LABELS)
@@ -226,4 +248,9 @@ void pod_watch_stats(const struct pod_watch *watch, struct pod_watch_stats *ret_
 {
     *ret_stats = (struct pod_watch_stats){watch->synced, watch->connected, watch->lists,
                                           watch->errors, watch->api.skipped};
+}
+
+void pod_watch_node(struct pod_watch *watch, struct node_identity *ret_node)
+{
+    pod_queue_node(watch->api.queue, ret_node);
 }

@@ -20,12 +20,14 @@ struct pod_watch_timing {
     uint64_t list_timeout_ms;
     uint64_t watch_s;  /* a watch asks to last between this and twice as long */
     uint64_t grace_ms; /* and counts as hung this long after that */
+    uint64_t node_refresh_ms;
 };
 
 struct pod_watch_options {
     const char *node_name;                 /* NULL is an error */
     struct pod_rules rules;                /* what it points to must outlive the watch */
     const struct pod_watch_timing *timing; /* NULL for the usual */
+    bool reads_node;                       /* for pod_watch_node() */
 };
 
 /* Both take `config`, also when they fail. */
@@ -42,3 +44,5 @@ int pod_watch_fd(const struct pod_watch *watch);
 /* Applies the waiting updates, and never blocks. `now_ns` is since the Unix epoch. */
 void pod_watch_drain(struct pod_watch *watch, struct pod_table *table, uint64_t now_ns);
 void pod_watch_stats(const struct pod_watch *watch, struct pod_watch_stats *ret_stats);
+/* As last read; empty until then. A reading makes the descriptor readable. */
+void pod_watch_node(struct pod_watch *watch, struct node_identity *ret_node);

@@ -6,6 +6,7 @@
 #include "exporter/base/text.h"
 #include "exporter/probe/probes.h"
 #include "mapping/cgroup_limits.h"
+#include "mapping/platform_rules.h"
 
 /* Beside the containers there are pods, slices and cgroups that were removed a moment ago. */
 enum { NODES_A_CGROUP = 8 };
@@ -19,18 +20,60 @@ static struct measures *inbox_of(struct attribution *attribution, const struct c
     return ledger_inbox(attribution->ledger, &owner);
 }
 
+/* What the API server does for pods, the cgroups themselves do for Slurm's jobs and steps. */
+static void note_job(struct attribution *attribution, const struct cgroup_node *node)
+{
+    struct pod_identity job;
+
+    if (!node || !node->in_job || node->id != node->container_cgroup ||
+        !slurm_identify(node->path, &attribution->slurm, &job))
+        return;
+    if (!node->removed_ns) {
+        pod_table_put(attribution->jobs, &job, clock_wall_ns());
+    } else if (node->id == node->pod_cgroup) {
+        /* Only Slurm knows whether it succeeded. */
+        TEXT_COPY(job.end_reason, "Ended");
+        pod_table_delete(attribution->jobs, &job, clock_wall_ns());
+        pod_table_expire(attribution->jobs, clock_wall_ns());
+    }
+}
+
+static int scan(struct attribution *attribution)
+{
+    int result = cgroup_tree_scan(attribution->tree, clock_monotonic_ns());
+
+    for (const struct cgroup_node *node = NULL; (node = cgroup_tree_next(attribution->tree, node));)
+        note_job(attribution, node);
+    return result;
+}
+
+static int look_for_jobs(struct attribution *attribution, size_t max_jobs)
+{
+    const struct settings *settings = attribution->settings;
+
+    if (!settings || attribution->only_pod ||
+        platform_rules_find(settings->platforms, SLURM_PLATFORM)->off)
+        return 0;
+    uname(&attribution->system);
+    attribution->slurm = (struct slurm_site){settings->cluster_name,
+                                             settings->node_name ?: attribution->system.nodename};
+    cgroup_tree_find_jobs(attribution->tree, &attribution->slurm);
+    return pod_table_new(max_jobs, &attribution->jobs);
+}
+
 static void on_notice(void *context, const struct cgroup_notice *notice)
 {
     struct attribution *attribution = context;
     struct cgroup_node *node = cgroup_tree_find(attribution->tree, notice->id);
 
     if (notice->change == CGROUP_CREATED)
-        cgroup_tree_add(attribution->tree, notice->id, notice->parent, notice->name,
-                        notice->time_ns);
+        note_job(attribution, cgroup_tree_add(attribution->tree, notice->id, notice->parent,
+                                              notice->name, notice->time_ns));
     if (notice->change == CGROUP_CREATED || !node)
         return;
     if (notice->change == CGROUP_REMOVED) {
         cgroup_node_remove(node, notice->time_ns);
+        note_job(attribution, node);
         attribution->removals++;
     } else {
         node->emptied_ns = notice->change == CGROUP_EMPTIED ? notice->time_ns : 0;
@@ -46,7 +89,8 @@ int attribution_start(struct attribution *attribution, size_t max_cgroups, struc
     const char *root = attribution->mounts->root;
     const char *only_pod = attribution->only_pod ? attribution->only_pod->cgroup_uid : NULL;
 
-    if (cgroup_tree_new(root, only_pod, NODES_A_CGROUP * max_cgroups, &attribution->tree) < 0)
+    if (cgroup_tree_new(root, only_pod, NODES_A_CGROUP * max_cgroups, &attribution->tree) < 0 ||
+        look_for_jobs(attribution, max_cgroups) < 0)
         return error_no_memory(error);
     /* Notices first, so that no cgroup is made unseen between the two. */
     int result = cgroup_notices_start(root, on_notice, attribution, &attribution->notices, error);
@@ -56,7 +100,7 @@ int attribution_start(struct attribution *attribution, size_t max_cgroups, struc
      */
     if (result < 0 && !probes_kernel_is_too_old())
         return result;
-    result = cgroup_tree_scan(attribution->tree, clock_monotonic_ns());
+    result = scan(attribution);
     return result < 0 ? error_set(error, result, "cannot list %s: %s", root, strerror(-result)) : 0;
 }
 
@@ -64,6 +108,7 @@ void attribution_done(struct attribution *attribution)
 {
     cgroup_notices_free(TAKE(attribution->notices));
     cgroup_tree_free(TAKE(attribution->tree));
+    pod_table_free(TAKE(attribution->jobs));
 }
 
 void attribution_update(struct attribution *attribution)
@@ -71,8 +116,7 @@ void attribution_update(struct attribution *attribution)
     uint64_t lost = cgroup_notices_lost(attribution->notices);
 
     cgroup_notices_read(attribution->notices);
-    if (lost != attribution->notices_lost_at_scan &&
-        cgroup_tree_scan(attribution->tree, clock_monotonic_ns()) == 0)
+    if (lost != attribution->notices_lost_at_scan && scan(attribution) == 0)
         attribution->notices_lost_at_scan = lost;
 }
 
@@ -90,7 +134,11 @@ static const struct cgroup_node *find_node(struct attribution *attribution, uint
 static const struct pod_identity *find_pod(void *context, const char *uid)
 {
     const struct attribution *attribution = context;
+    const struct pod_identity *job =
+        attribution->jobs ? pod_table_find(attribution->jobs, uid) : NULL;
 
+    if (job)
+        return job;
     return attribution->pods ? pod_table_find(attribution->pods, uid) : attribution->only_pod;
 }
 
@@ -121,6 +169,8 @@ static void describe_pod(struct attribution *attribution, const char *own_uid, c
         neighbor->kind = NEIGHBOR_OWN_RUN;
     else if (!pod || !own)
         TEXT_COPY(neighbor->name, "(another pod)");
+    else if (!pod->namespace[0])
+        TEXT_COPY(neighbor->name, pod->run.id);
     else if (same_namespace || attribution->name_foreign_neighbors)
         snprintf(neighbor->name, sizeof(neighbor->name), "%s/%.63s", pod->namespace, pod->name);
     else

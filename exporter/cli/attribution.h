@@ -1,6 +1,8 @@
 /* Says whose a cgroup is: joins the cgroup tree, the pods and the ledger for the probes. */
 #pragma once
 
+#include <sys/utsname.h>
+
 #include "exporter/cli/settings.h"
 #include "exporter/model/ledger.h"
 #include "exporter/probe/cgroup_notices.h"
@@ -15,10 +17,13 @@ struct attribution {
     const struct pod_table *pods;        /* NULL outside Kubernetes */
     const struct pod_identity *only_pod; /* for exec: all under the root is this one */
     bool name_foreign_neighbors;
-    const struct settings *settings;
+    const struct settings *settings; /* optional: without it, no Slurm job is found */
     struct ledger *ledger;
 
     struct cgroup_tree *tree;
+    struct utsname system;
+    struct slurm_site slurm;
+    struct pod_table *jobs; /* Slurm's; NULL when they are not looked for */
     struct cgroup_notices *notices;
     uint64_t notices_lost_at_scan;
     uint64_t removals;  /* since the caller last zeroed it */

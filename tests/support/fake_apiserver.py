@@ -97,7 +97,7 @@ def finished(pod, exit_code=0, reason=None):
 
 @dataclass
 class Request:
-    verb: str  # "list", "page" (the rest of a list) or "watch"
+    verb: str  # "list", "page" (the rest of a list), "watch" or "node"
     query: dict
     authorization: str | None
     at: float
@@ -113,6 +113,7 @@ class FakeApiServer:
     def __init__(self, page_size=None, require_client_certificate=False):
         self.token = secrets.token_hex(16)  # None lets anyone in
         self.page_size = page_size
+        self.node_labels = {}
         self.requests = []
         self._require_client = require_client_certificate
         self._changed = threading.Condition()
@@ -122,14 +123,40 @@ class FakeApiServer:
     def __enter__(self):
         self._scratch = tempfile.TemporaryDirectory()
         self.certs = make_certs(self._scratch.name)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.api = self
-        self._server.tls = self.certs.server_context(self._require_client)
+        self._bind(0)
+        self._listen()
         self.url = f"https://127.0.0.1:{self._server.server_port}"
         self.kubeconfig = Path(self._scratch.name) / "kubeconfig"
         self.write_kubeconfig({"token": self.token})
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
+
+    def _bind(self, port):
+        self._server = _Server(("127.0.0.1", port), _Handler, bind_and_activate=False)
+        self._server.api, self._server.connections = self, []
+        self._server.tls = self.certs.server_context(self._require_client)
+        self._server.server_bind()
+
+    def _listen(self):
+        self._server.server_activate()
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    @contextlib.contextmanager
+    def restarting(self):
+        """Cuts every connection, refuses new ones meanwhile, and comes back with no history."""
+        old = self._server
+        old.shutdown()
+        old.server_close()
+        self._bind(old.server_port)
+        for connection in old.connections:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        try:
+            yield
+        finally:
+            with self._changing():
+                self._version += 1
+                self._oldest = self._version
+            self._listen()
 
     def __exit__(self, *_):
         with self._changing():
@@ -263,6 +290,7 @@ class _Server(ThreadingHTTPServer):
         request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Clients hang up and refuse certificates on purpose.
         with contextlib.suppress(OSError), self.tls.wrap_socket(request, server_side=True) as tls:
+            self.connections.append(tls)
             super().finish_request(tls, client_address)
 
 
@@ -276,15 +304,21 @@ class _Handler(BaseHTTPRequestHandler):
         api, url = self.server.api, urlsplit(self.path)
         query = dict(parse_qsl(url.query))
         verb = "watch" if "watch" in query else "page" if "continue" in query else "list"
+        verb = "node" if url.path.startswith("/api/v1/nodes/") else verb
         request = Request(verb, query, self.headers["Authorization"], time.monotonic())
         fault, retry_after, epoch = api._admit(request)
         field, _, node = query.get("fieldSelector", "").partition("=")
-        if url.path != "/api/v1/pods":
+        if verb == "node":
+            node = url.path.rpartition("/")[2]
+        elif url.path != "/api/v1/pods":
             fault = 404
         elif field != "spec.nodeName" or (verb == "page" and "resourceVersion" in query):
             fault = 400
         if fault is not None:
             self._misbehave(fault, retry_after)
+        elif verb == "node":
+            metadata = {"name": node, "labels": api.node_labels}
+            self._reply(200, [json.dumps({"kind": "Node", "metadata": metadata}).encode()])
         elif verb == "watch":
             self._reply(200, api._stream(node, query, epoch))
         else:

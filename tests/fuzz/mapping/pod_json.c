@@ -4,6 +4,7 @@
 
 #include "exporter/base/text.h"
 #include "mapping/json_split.h"
+#include "mapping/label_keys.h"
 #include "mapping/pod.h"
 #include "mapping/pod_table.h"
 
@@ -19,11 +20,17 @@ static bool is_clean(const char *text)
 
 static int put_pod(void *table, const json_t *object)
 {
+    const struct pod_rules rules = {.kept_labels = (const char *const[]){"tier", NULL}};
+    struct node_identity node;
     struct pod_identity pod;
 
-    if (pod_from_json(object, NULL, &pod) < 0)
+    label_keys_read_node(NULL, object, &node);
+    assert(is_clean(node.pool) && is_clean(node.accelerator));
+    if (pod_from_json(object, &rules, &pod) < 0)
         return 0;
     assert(is_clean(pod.name) && is_clean(pod.run.name) && is_clean(pod.run.role));
+    assert(is_clean(pod.run.id) && is_clean(pod.run.kind) && is_clean(pod.labels[0].value));
+    assert(label_value_is_valid(pod.workload_class));
     assert(pod.gpus >= 0 && pod.run.replica_count >= 0 && pod.run.index >= -1);
     pod_table_put(table, &pod, 1);
     return 0;

@@ -8,18 +8,21 @@
 #include "exporter/base/clock.h"
 #include "mapping/pod_watch.h"
 
-static void show(const struct pod_watch *watch, const struct pod_table *table, const char *uid)
+static void show(struct pod_watch *watch, const struct pod_table *table, const char *uid)
 {
     const struct pod_identity *pod = pod_table_find(table, uid);
     struct pod_watch_stats stats;
     struct pod_table_stats held;
+    struct node_identity node;
 
+    pod_watch_node(watch, &node);
     pod_watch_stats(watch, &stats);
     pod_table_stats(table, &held);
     printf("{\"synced\":%d,\"connected\":%d,\"lists\":%lu,\"errors\":%lu,\"skipped\":%lu,"
-           "\"pods\":%zu,\"run\":\"%s\",\"end\":\"%s\",\"containers\":%zu}\n",
+           "\"pods\":%zu,\"run\":\"%s\",\"end\":\"%s\",\"containers\":%zu,\"pool\":\"%s\"}\n",
            stats.synced, stats.connected, stats.lists, stats.errors, stats.skipped, held.pods,
-           pod ? pod->run.id : "", pod ? pod->end_reason : "", pod ? pod->container_count : 0);
+           pod ? pod->run.id : "", pod ? pod->end_reason : "", pod ? pod->container_count : 0,
+           node.pool);
     fflush(stdout);
 }
 
@@ -45,8 +48,9 @@ int main(int argc, char **argv)
 {
     const char *hasty = getenv("HANG_MS");
     uint64_t hang_ms = hasty ? strtoul(hasty, NULL, 10) : 600000;
-    struct pod_watch_timing timing = {20, 320, hang_ms, hasty ? 1 : 600, hang_ms};
-    struct pod_watch_options options = {argc < 3 ? NULL : argv[2], .timing = &timing};
+    struct pod_watch_timing timing = {20, 320, hang_ms, hasty ? 1 : 600, hang_ms, 0};
+    struct pod_watch_options options = {argc < 3 ? NULL : argv[2], .timing = &timing,
+                                        .reads_node = getenv("READ_NODE")};
     AUTO(pod_table_free) struct pod_table *table = NULL;
     AUTO(pod_watch_free) struct pod_watch *watch = NULL;
     struct kube_config *config = NULL;

@@ -124,8 +124,12 @@ static void operators_give_the_role_and_the_index(void **state)
     assert_replica(POLYAXON JOBSET("2") INDEXED, "node-0", 5);
     assert_replica(POLYAXON ",'ray.io/node-type':'head'", "head", -1);
     assert_replica(POLYAXON ",'dask.org/component':'scheduler'", "scheduler", -1);
-    assert_replica(POLYAXON ",'volcano.sh/task-spec':'ps','volcano.sh/task-index':'2'", "ps", 2);
-    assert_replica(POLYAXON ",'volcano.sh/task-spec':'ps','volcano.sh/task-index':'4294967296'",
+    assert_replica(
+        POLYAXON
+        ",'volcano.sh/job-name':'j','volcano.sh/task-spec':'ps','volcano.sh/task-index':'2'",
+        "ps", 2);
+    assert_replica(POLYAXON ",'volcano.sh/job-name':'j','volcano.sh/task-spec':'ps','volcano.sh/"
+                            "task-index':'4294967296'",
                    "ps", -1);
 }
 

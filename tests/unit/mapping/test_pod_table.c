@@ -44,6 +44,20 @@ static void delete_pod(struct pod_table *table, const char *uid, uint64_t now_ns
     pod_table_delete(table, &pod, now_ns);
 }
 
+static void a_pod_stays_in_its_first_run(void **state)
+{
+    (void)state;
+    AUTO(pod_table_free) struct pod_table *table = table_of(1);
+    struct pod_identity pod = pod_named("a");
+    const char *ids[] = {"", "first", "", "second"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+        TEXT_COPY(pod.run.id, ids[i]);
+        pod_table_put(table, &pod, 100);
+        assert_string_equal(pod_table_find(table, "a")->run.id, i ? "first" : "");
+    }
+}
+
 static void restarts_keep_the_newest_ids_and_the_first_start(void **state)
 {
     (void)state;
@@ -153,6 +167,7 @@ static void a_static_pod_outlives_its_old_mirror(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_pod_stays_in_its_first_run),
         cmocka_unit_test(restarts_keep_the_newest_ids_and_the_first_start),
         cmocka_unit_test(deleted_pods_keep_their_reason_and_stay_five_minutes),
         cmocka_unit_test(a_clock_that_steps_back_delays_expiry_by_five_minutes_at_most),

@@ -1,6 +1,7 @@
 """The pod watch against a stand-in API server, over TLS."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -175,6 +176,81 @@ def test_retries_slow_down(api, start, verb, fault):
     api.fail(verb, fault, times=1000)
     start()
     assert api.wait_for(verb, 6).at - api.wait_for(verb, 5).at >= 0.16
+
+
+def test_retries_are_jittered(api, start):
+    """At the longest backoff a pause is 160 to 320 ms. Without jitter, all would be alike."""
+    api.fail("list", 503, times=1000)
+    start()
+    api.wait_for("list", 15)
+    pauses = [b.at - a.at for a, b in itertools.pairwise(api.seen("list")[4:15])]
+    assert min(pauses) >= 0.16
+    assert max(pauses) - min(pauses) > 0.02
+
+
+def test_a_restart_of_the_server_keeps_what_is_known_and_catches_up(api, pod, start):
+    gone, new = plain_pod(NODE), plain_pod(NODE)
+    api.put(gone)
+    watch = start()
+    api.wait_for("watch")
+    with api.restarting():
+        api.delete(gone)
+        api.put(new)
+        wait_for(lambda: watch.ask()["errors"] >= 3, "connections to be refused")
+        watch.wait(gone, end="", connected=0)
+    watch.wait(gone, end="Deleted", connected=1, lists=2, pods=3)
+    watch.wait(pod, run=RUN, end="")
+
+
+def test_a_list_that_is_forbidden_is_tried_until_it_is_allowed(api, pod, start):
+    api.fail("list", 403, times=1000)
+    watch = start()
+    watch.wait_for_log("verbs list and watch on pods")
+    api.heal()
+    watch.wait(pod, run=RUN, synced=1)
+
+
+def test_a_token_that_rotates_during_a_watch_costs_no_request(api, start, tmp_path):
+    token_file = tmp_path / "token"
+    token_file.write_text(api.token)
+    api.write_kubeconfig({"tokenFile": str(token_file)})
+    watch = start()
+    api.wait_for("watch")
+    api.token = "the-next-token"
+    token_file.write_text(api.token)
+    api.end_watches()
+    assert api.wait_for("watch", 2).authorization == "Bearer the-next-token"
+    watch.wait(lists=1, errors=0)
+
+
+def test_a_label_that_the_node_gets_later_is_found(api, start):
+    watch = start(READ_NODE="1")
+    api.wait_for("watch")
+    assert [request.verb for request in api.requests] == ["list", "node", "watch"]
+    api.node_labels = {"agentpool": "gpu"}
+    api.end_watches()
+    watch.wait(pool="gpu", errors=0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(403, "the verb get on nodes"), ("hang", "timed out"), (b"{}", "not from a Kubernetes")],
+)
+def test_a_node_that_cannot_be_read_stops_nothing(api, start, fault, message):
+    api.fail("node", fault, times=2)
+    api.node_labels = {"agentpool": "gpu"}
+    watch = start(READ_NODE="1", **({"HANG_MS": "1000"} if fault == "hang" else {}))
+    api.wait_for("watch")
+    pod = polyaxon_pod(RUN, NODE)
+    api.put(pod)
+    watch.wait(pod, run=RUN, connected=1)
+    if fault != "hang":  # there, watches are short
+        api.end_watches()
+        api.wait_for("watch", 2)
+        api.end_watches()
+    watch.wait(pool="gpu")
+    (warning,) = [line for line in watch.log() if "pool and accelerator" in line]
+    assert message in warning
 
 
 def test_retry_after_is_obeyed(api, start):
