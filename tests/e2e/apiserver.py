@@ -3,6 +3,7 @@
 No kubelet or controller runs, so the test writes each pod's status itself.
 """
 
+import base64
 import contextlib
 import json
 import secrets
@@ -13,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from e2e.server import HttpError, fetch, free_addresses, serving, write_config
-from support.certs import Certs, make_certs
+from support.certs import LOOPBACK_NAMES, Certs, make_certs
 from support.waiting import wait_for
 
 AGENT = "runprobe"
@@ -21,6 +22,8 @@ AGENT_RULES = [
     {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]},
     {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]},
 ]
+# The address of the Service `kubernetes`, which pods are told to use.
+SERVICE_ADDRESS = "10.96.0.1"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 # Kubeconfigs are nearly always block YAML, so this one is too.
 KUBECONFIG = """\
@@ -81,6 +84,7 @@ class ApiServer:
 
     def __init__(self, url: str, certs: Certs, kubeconfig: Path):
         self.url, self.ca, self.kubeconfig = url, certs.ca, kubeconfig
+        self.certs = certs
         self._tls = ssl.create_default_context(cafile=certs.ca)
         self._tls.load_cert_chain(certs.client_cert, certs.client_key)
 
@@ -93,6 +97,28 @@ class ApiServer:
     def is_ready(self) -> bool:
         return fetch(f"{self.url}/readyz", tls=self._tls) == b"ok"
 
+    def write_admin_kubeconfig(self, path: Path, url: str | None = None) -> Path:
+        """It holds its certificates, so it can be moved."""
+
+        def embedded(file: Path) -> str:
+            return base64.b64encode(file.read_bytes()).decode()
+
+        cluster = {"server": url or self.url, "certificate-authority-data": embedded(self.ca)}
+        user = {
+            "client-certificate-data": embedded(self.certs.client_cert),
+            "client-key-data": embedded(self.certs.client_key),
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "admin", "user": user}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+        }
+        write_config(path, config).chmod(0o600)
+        return path
+
     def _ensure(self, collection: str, name: str, **fields) -> None:
         try:
             self.request("POST", collection, {"metadata": {"name": name}, **fields})
@@ -100,7 +126,7 @@ class ApiServer:
             if error.status != 409:
                 raise
 
-    def _ensure_account(self, namespace: str, name: str) -> None:
+    def ensure_account(self, namespace: str, name: str) -> None:
         self._ensure("/api/v1/namespaces", namespace)
         self._ensure(f"/api/v1/namespaces/{namespace}/serviceaccounts", name)
 
@@ -114,7 +140,7 @@ class ApiServer:
 
     def admit_agent(self) -> None:
         """Make the agent's service account and write its kubeconfig."""
-        self._ensure_account(AGENT, AGENT)
+        self.ensure_account(AGENT, AGENT)
         self._ensure(f"{RBAC}/clusterroles", AGENT, rules=AGENT_RULES)
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": AGENT}
         account = {"kind": "ServiceAccount", "namespace": AGENT, "name": AGENT}
@@ -135,7 +161,7 @@ class ApiServer:
     def create_pod(self, manifest: dict, node: str) -> dict:
         """The stored pod: pending, with its uid and QoS class, and no container ids yet."""
         namespace = manifest["metadata"].get("namespace", "default")
-        self._ensure_account(namespace, manifest["spec"].get("serviceAccountName", "default"))
+        self.ensure_account(namespace, manifest["spec"].get("serviceAccountName", "default"))
         bound = {**manifest, "spec": {**manifest["spec"], "nodeName": node}}
         return self.request("POST", f"/api/v1/namespaces/{namespace}/pods", bound)
 
@@ -207,19 +233,22 @@ def _apiserver_arguments(address: str, etcd: str, certs: Certs) -> list[str]:
         f"--service-account-issuer=https://{address}",
         f"--service-account-key-file={certs.server_cert}",
         f"--service-account-signing-key-file={certs.server_key}",
+        "--kubelet-preferred-address-types=InternalIP",
         # etcd 3.4 cannot serve streaming lists.
         "--feature-gates=WatchList=false",
     ]
 
 
 @contextlib.contextmanager
-def run_apiserver(folder: Path) -> Iterator[ApiServer]:
+def run_apiserver(folder: Path, admit_agent: bool = True) -> Iterator[ApiServer]:
     folder = folder.absolute()
-    certs = make_certs(folder / "apiserver-certs", client_subject="/O=system:masters/CN=admin")
+    names = f"{LOOPBACK_NAMES},IP:{SERVICE_ADDRESS}"
+    certs = make_certs(folder / "apiserver-certs", names, "/O=system:masters/CN=admin")
     with _run_etcd(folder) as etcd:
         (address,) = free_addresses(1)
         server = ApiServer(f"https://{address}", certs, folder / "kubeconfig")
         arguments = _apiserver_arguments(address, etcd, certs)
         with serving("kube-apiserver", arguments, folder, server.is_ready):
-            server.admit_agent()
+            if admit_agent:
+                server.admit_agent()
             yield server

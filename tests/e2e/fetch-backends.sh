@@ -12,6 +12,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/runprobe/backends
 PATH=$PATH:/usr/local/go/bin
 
 kubernetes_pins=(kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4)
+helm_pins=(kubernetes-helm=3)
+node_pins=(kubernetes-node=1.34)
 polyaxon_pins=(polyaxon==2.18.0 kubernetes)
 go_version=1.26
 
@@ -81,6 +83,8 @@ install_polyaxon() {
 mkdir -p "$cache" "$target/bin"
 
 kubernetes=$(cached kubernetes "${kubernetes_pins[*]}" conda_create "${kubernetes_pins[@]}")
+node=$(cached node "${node_pins[*]}" conda_create "${node_pins[@]}")
+helm=$(cached helm "${helm_pins[*]}" conda_create "${helm_pins[@]}")
 prometheus=$(cached prometheus "$(cat /etc/debian_version)" unpack_prometheus)
 polyaxon=$(cached polyaxon "${polyaxon_pins[*]} $(/usr/bin/python3 -V)" install_polyaxon)
 collector=$(cached collector "$(cat "$here"/collector/*)" build_go collector . otelcol)
@@ -88,5 +92,6 @@ jaeger=$(cached jaeger "$(cat "$here"/jaeger/*)" \
     build_go jaeger github.com/jaegertracing/jaeger/cmd/jaeger jaeger)
 
 ln -sf -t "$target/bin" "$collector/otelcol" "$jaeger/jaeger" \
-    "$prometheus"/usr/bin/{prometheus,promtool} "$kubernetes"/bin/{kube-apiserver,etcd,kubectl}
+    "$prometheus"/usr/bin/{prometheus,promtool} "$node/bin/kubelet" "$helm/bin/helm" \
+    "$kubernetes"/bin/{kube-apiserver,kube-controller-manager,kube-scheduler,etcd,kubectl}
 ln -sfn "$polyaxon" "$target/polyaxon"

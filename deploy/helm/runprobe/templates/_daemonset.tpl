@@ -1,0 +1,150 @@
+{{/*
+A ConfigMap and a DaemonSet: the agent, its canary, or balance. It takes
+  root, component, config, image, resources, args, capabilities
+  account       the component whose ServiceAccount it uses
+  nodeSelector  the labels that a node must have
+  notOn         labels: a node that has them all is left out
+  rivals        the components that must never share a node
+  readyPath, hostPID, writesCgroups, keepsState, scraped
+*/}}
+{{- define "runprobe.daemonSet" -}}
+{{- $values := .root.Values -}}
+{{ include "runprobe.configMap" . }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "runprobe.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "runprobe.labels" . | nindent 6 }}
+  minReadySeconds: {{ toJson $values.rollout.minReadySeconds }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # Two on one node would count everything twice.
+      maxSurge: 0
+      maxUnavailable: {{ toJson $values.rollout.maxUnavailable }}
+  template:
+    metadata:
+      {{- include "runprobe.podMetadata" . | nindent 6 }}
+    spec:
+      {{- include "runprobe.podBasics" .root | nindent 6 }}
+      serviceAccountName: {{ include "runprobe.objectName" (dict "root" .root "component" .account) }}
+      priorityClassName: {{ $values.priorityClass.existing | default (include "runprobe.clusterName" .root) | quote }}
+      {{- if .hostPID }}
+      hostPID: true
+      {{- end }}
+      nodeSelector:
+        {{- toYaml .nodeSelector | nindent 8 }}
+      tolerations:
+        {{- toYaml $values.tolerations | nindent 8 }}
+      {{- with include "runprobe.affinity" . | trim }}
+      affinity:
+        {{- . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: {{ first .args }}
+          {{- include "runprobe.image" . | nindent 10 }}
+          args:
+            {{- toYaml .args | nindent 12 }}
+            - --config=/etc/runprobe/runprobe.yaml
+            - --cgroup-root=/host/sys/fs/cgroup
+            - --store=/var/lib/runprobe
+            - --listen=:9464
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            - name: NODE_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
+            {{- include "runprobe.otelEnv" $values.otel | trim | nindent 12 }}
+            {{- with $values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 9464}
+          {{- include "runprobe.probes" .readyPath | nindent 10 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml .resources | nindent 12 }}
+          securityContext:
+            # Kubernetes gives added capabilities to no other user.
+            runAsUser: 0
+            runAsGroup: 0
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [{{ join ", " .capabilities }}]
+            seccompProfile: {type: RuntimeDefault}
+            {{- range $key := list "seLinuxOptions" "appArmorProfile" }}
+            {{- with get $values.privileges $key }}
+            {{ $key }}: {{ toJson . }}
+            {{- end }}
+            {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/runprobe, readOnly: true}
+            - {name: store, mountPath: /var/lib/runprobe}
+            {{- if .keepsState }}
+            - {name: state, mountPath: /run/runprobe}
+            {{- end }}
+            - name: cgroups
+              mountPath: /host/sys/fs/cgroup
+              {{- if not .writesCgroups }}
+              readOnly: true
+              {{- if semverCompare ">=1.31.0-0" .root.Capabilities.KubeVersion.Version }}
+              # On a hybrid host each hierarchy is a mount of its own.
+              recursiveReadOnly: IfPossible
+              {{- end }}
+              {{- end }}
+            {{- if $values.otel.tlsSecret.name }}
+            - {name: tls, mountPath: /etc/runprobe-tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "runprobe.objectName" . }}}
+        - name: store
+          hostPath: {path: {{ quote $values.storePath }}, type: DirectoryOrCreate}
+        {{- if .keepsState }}
+        # The values to put back. Like the cgroups, they outlive the pod but not a reboot.
+        - name: state
+          hostPath: {path: /run/runprobe, type: DirectoryOrCreate}
+        {{- end }}
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        {{- with $values.otel.tlsSecret.name }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+{{- end -}}
+
+{{- define "runprobe.affinity" -}}
+{{- $always := .root.Values.nodeExpressions -}}
+{{- $terms := list -}}
+{{- range $key, $value := .notOn -}}
+{{- $differs := dict "key" $key "operator" "NotIn" "values" (list $value) -}}
+{{- $terms = append $terms (dict "matchExpressions" (append $always $differs)) -}}
+{{- end -}}
+{{- if and $always (not $terms) }}{{ $terms = list (dict "matchExpressions" $always) }}{{ end -}}
+{{- with $terms }}
+nodeAffinity:
+  requiredDuringSchedulingIgnoredDuringExecution:
+    nodeSelectorTerms:
+      {{- toYaml . | nindent 6 }}
+{{- end }}
+{{- with .rivals }}
+# When a node changes hands, the new pod waits until the old one is gone.
+podAntiAffinity:
+  requiredDuringSchedulingIgnoredDuringExecution:
+    - topologyKey: kubernetes.io/hostname
+      labelSelector:
+        matchLabels:
+          {{- include "runprobe.labels" (dict "root" $.root) | nindent 10 }}
+        matchExpressions:
+          - {key: app.kubernetes.io/component, operator: In, values: {{ toJson . }}}
+{{- end }}
+{{- end -}}
