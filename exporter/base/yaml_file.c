@@ -52,6 +52,8 @@ static const char *problem_hint(const yaml_parser_t *parser, const struct source
         return "; replace the file's no-break spaces with plain ones";
     if (strstr(source->text, "```"))
         return "; remove the ``` lines";
+    if (strstr(source->text, " //") || strstr(source->text, "\n//"))
+        return "; start a comment with #, not //";
     return "";
 }
 

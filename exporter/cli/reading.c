@@ -11,7 +11,9 @@
 #include "exporter/report/source_store.h"
 #include "mapping/run_id.h"
 
-enum { URL_SIZE = 2048, MAX_RUNS_SEARCHED_BY_NAME = 200, PROGRESS_FROM_TRACES = 4 };
+enum { URL_SIZE = 2048, PROGRESS_FROM_TRACES = 4 };
+/* How far a name is looked for. Each run costs a request to a server, and little in a store. */
+enum { RECENT_RUNS = 200, RUNS_IN_A_STORE = 5000 };
 
 static int open_source(const struct settings *settings, struct span_source **ret_source,
                        struct error *error)
@@ -74,15 +76,14 @@ static int read_by_id(const struct settings *settings, struct span_source *sourc
 
 /* Replaces a name in `run->id` with the id of the newest run that has it. */
 static bool find_by_name(const struct settings *settings, struct span_source *source,
-                         struct run_identity *run)
+                         size_t max_runs, struct run_identity *run)
 {
     AUTO_ARENA arena = {0};
     struct run_outline *runs;
     struct error ignored;
     size_t count;
 
-    if (runs_list(source, settings->namespaces, MAX_RUNS_SEARCHED_BY_NAME, &arena, &runs, &count,
-                  &ignored) < 0)
+    if (runs_list(source, settings->namespaces, max_runs, &arena, &runs, &count, &ignored) < 0)
         return false;
     for (size_t i = 0; i < count; i++) {
         if (strcmp(attrs_string(&runs[i].run, "ml.run.name"), run->id) == 0) {
@@ -91,6 +92,15 @@ static bool find_by_name(const struct settings *settings, struct span_source *so
         }
     }
     return false;
+}
+
+static bool resolve_name(const struct settings *settings, struct span_source *source,
+                         struct run_identity *run)
+{
+    bool is_remote = settings->jaeger_url || settings->tempo_url;
+
+    return find_by_name(settings, source, RECENT_RUNS, run) ||
+           (!is_remote && find_by_name(settings, source, RUNS_IN_A_STORE, run));
 }
 
 static int read_run(const struct settings *settings, struct span_source *source,
@@ -105,7 +115,7 @@ static int read_run(const struct settings *settings, struct span_source *source,
         return -EINVAL;
     int result = read_by_id(settings, source, run.id, &query, summary, error);
     if (result == -ENOENT && !run_id_from_uuid(run.id, uuid) &&
-        find_by_name(settings, source, &run)) {
+        resolve_name(settings, source, &run)) {
         summary_done(summary);
         *summary = (struct summary){0};
         result = read_by_id(settings, source, run.id, &query, summary, error);

@@ -205,6 +205,7 @@ MISTAKES = {
     "namespaces:\n" + many("- n{}\n", 65): "66: namespaces takes at most 64",
     "headers:\n- A: 1\n- hunter2": "3: headers must be 'Name: value'",
     "headers:\n A: [hunter2]": "2: headers must be 'Name: value'",
+    '{\n // why\n "window": "1s"}': "3: not valid YAML: did not find expected ',' or '}'; start a",
     "platforms: " + "[" * 100_000: "1: nested more than 16 deep",
     "#" * (2 << 20): " is larger than 1 MiB",
 }
