@@ -125,11 +125,11 @@ groups:
           summary: "Unsent spans fill over half the store on {{ $labels.instance }}."
           runbook: docs/runbooks.md#runprobeexportbacklog
 
-      # A full queue loses nothing: spans are sent from the store, and counters are cumulative.
+      # Spans that wait in the store are not counted as dropped.
       - alert: RunprobeExportLoss
         expr: |
           sum by (job, instance, runprobe_export_signal) (
-            increase(runprobe_agent_export_dropped_total{error_type!="queue_full"}[15m]) > 0
+            increase(runprobe_agent_export_dropped_total[15m]) > 0
             or increase(runprobe_agent_export_rejected_total[15m]) > 0
           )
         for: 5m

@@ -137,6 +137,7 @@ FIRING = {
         "Unsent spans fill over half the store on lab/node-1.",
     ),
     "spans are refused": export_loss(export("dropped", error_type="refused")),
+    "unsent spans are evicted": export_loss(export("dropped", error_type="evicted")),
     "spans are rejected": export_loss(export("rejected")),
 }
 QUIET = {
@@ -165,7 +166,7 @@ QUIET = {
     "a short outage, and its replay": {
         export("exported"): "0+5x9 45x11 150+5x38",
         export("retries"): "0x9 2+2x11 24x38",
-        export("dropped", error_type="queue_full"): "0x15 40x44",
+        export("dropped", error_type="queue_full"): ZERO,
         BACKLOG: "0x9 10+10x11 0x38",
     },
     "the store evicts old slices": {
