@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "exporter/model/cost.h"
+#include "exporter/report/causes.h"
 #include "exporter/report/json_text.h"
 
-enum { MAX_ROWS = CAUSE_COUNT + 16, SECONDS_AN_HOUR = 3600 };
+enum { MAX_ROWS = REPORT_CAUSES + 16, SECONDS_AN_HOUR = 3600 };
 
 /* A row needs one side to be this many times the other, and above its unit's floor. */
 #define LEAST_RATIO 1.2
@@ -40,7 +40,7 @@ static double loss_per_hour(const json_t *report, enum cause cause)
         double worst = 0;
         json_array_foreach (json_at(report, "replicas"), i, replica)
             if (json_number_at(replica, "attempt") == (double)attempt)
-                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
+                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_name(cause)));
         sum += worst;
     }
     return per_hour(report, sum);
@@ -83,10 +83,10 @@ static size_t collect_rows(const json_t *report, const json_t *other,
     };
     size_t count = 0;
 
-    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+    for (int cause = 0; cause < REPORT_CAUSES; cause++) {
         rows[count] = (struct comparison_row){"", "s", loss_per_hour(report, cause),
                                               loss_per_hour(other, cause), true};
-        snprintf(rows[count].what, sizeof(rows[count].what), "time lost to %s", cause_names[cause]);
+        snprintf(rows[count].what, sizeof(rows[count].what), "time lost to %s", cause_name(cause));
         count += differs(&rows[count]);
     }
     for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {

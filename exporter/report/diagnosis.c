@@ -21,11 +21,11 @@ static int compare_floats(const void *a, const void *b)
 
 /* Of the replicas that were observed through the slot; the lower one, of an even number. */
 static size_t find_medians(const struct diagnosis *diagnosis, int slot, float *scratch,
-                           float medians[CAUSE_COUNT])
+                           float medians[REPORT_CAUSES])
 {
     size_t count = 0;
 
-    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+    for (int cause = 0; cause < REPORT_CAUSES; cause++) {
         count = 0;
         for (size_t i = 0; i < diagnosis->summary->replica_count; i++) {
             const float *rows = diagnosis->timeline.replicas[i].slots[slot];
@@ -40,14 +40,14 @@ static size_t find_medians(const struct diagnosis *diagnosis, int slot, float *s
 
 /* The replica whose costs go furthest beyond `floors`, and by how much. */
 static size_t find_worst(const struct diagnosis *diagnosis, int slot,
-                         const float floors[CAUSE_COUNT], double *ret_excess)
+                         const float floors[REPORT_CAUSES], double *ret_excess)
 {
     size_t worst = 0;
 
     *ret_excess = 0;
     for (size_t i = 0; i < diagnosis->summary->replica_count; i++) {
         double excess = 0;
-        for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        for (int cause = 0; cause < REPORT_CAUSES; cause++)
             excess += fmaxf(diagnosis->timeline.replicas[i].slots[slot][cause] - floors[cause], 0);
         worst = excess > *ret_excess ? i : worst;
         *ret_excess = fmax(excess, *ret_excess);
@@ -67,9 +67,9 @@ static void add_loss(struct loss *loss, int slot, double seconds)
  */
 static void combine_slot(struct diagnosis *diagnosis, int slot, bool find_straggler, float *scratch)
 {
-    static const float none[CAUSE_COUNT];
+    static const float none[REPORT_CAUSES];
     double slot_s = diagnosis->timeline.slot_s, excess = 0, observed_s = 0, total = 0;
-    float medians[CAUSE_COUNT];
+    float medians[REPORT_CAUSES];
     size_t worst = 0;
 
     if (find_straggler && find_medians(diagnosis, slot, scratch, medians) > 1)
@@ -79,10 +79,10 @@ static void combine_slot(struct diagnosis *diagnosis, int slot, bool find_stragg
         worst = find_worst(diagnosis, slot, none, &excess);
 
     const float *costs = diagnosis->timeline.replicas[worst].slots[slot];
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+    for (int cause = 0; cause < REPORT_CAUSES; cause++)
         total += costs[cause];
     double fit = total > slot_s ? slot_s / total : 1;
-    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+    for (int cause = 0; cause < REPORT_CAUSES; cause++) {
         double all = fit * costs[cause],
                alone = straggling ? fit * fmaxf(costs[cause] - medians[cause], 0) : 0;
         diagnosis->blames[worst].all_s[cause] += all;
@@ -131,7 +131,7 @@ double diagnosis_straggler_s(const struct diagnosis *diagnosis, size_t replica)
 {
     double seconds = 0;
 
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+    for (int cause = 0; cause < REPORT_CAUSES; cause++)
         seconds += diagnosis->blames[replica].alone_s[cause];
     return seconds;
 }

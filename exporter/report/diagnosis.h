@@ -14,17 +14,17 @@ struct loss {
 
 /* The seconds for which the run was charged with one replica's costs. */
 struct blame {
-    double all_s[CAUSE_COUNT];
-    double alone_s[CAUSE_COUNT]; /* of those, beyond what the other replicas had */
+    double all_s[REPORT_CAUSES];
+    double alone_s[REPORT_CAUSES]; /* of those, beyond what the other replicas had */
 };
 
 struct diagnosis {
     const struct summary *summary;
     struct timeline timeline;
     double observed_s;
-    struct loss causes[CAUSE_COUNT]; /* without the straggler's part, if there is one */
-    struct loss straggler;           /* zero unless it is worth a finding */
-    struct blame *blames;            /* for each replica */
+    struct loss causes[REPORT_CAUSES]; /* without the straggler's part, if there is one */
+    struct loss straggler;             /* zero unless it is worth a finding */
+    struct blame *blames;              /* for each replica */
 };
 
 int diagnosis_make(const struct summary *summary, struct diagnosis *diagnosis);

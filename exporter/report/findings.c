@@ -24,9 +24,9 @@ struct finding {
 
 struct findings {
     const struct diagnosis *diagnosis;
-    struct finding items[CAUSE_COUNT + 3];
+    struct finding items[REPORT_CAUSES + 3];
     size_t count;
-    double hung_s[CAUSE_COUNT]; /* already told of as a hang */
+    double hung_s[REPORT_CAUSES]; /* already told of as a hang */
 };
 
 static struct finding *add_finding(struct findings *findings, const char *kind,
@@ -78,7 +78,7 @@ static void find_cause(struct findings *findings, enum cause cause)
         (cause == CAUSE_OVERSUBSCRIBED && (double)replica->sums.totals[TOTAL_RUNQUEUE_OWN] <
                                               SUSTAINED_QUEUE * (double)replica->observed_ns))
         return;
-    struct finding *finding = add_finding(findings, cause_names[cause], replica);
+    struct finding *finding = add_finding(findings, cause_name(cause), replica);
     set_loss(finding, diagnosis, &diagnosis->causes[cause], seconds, cause);
     word_cause(cause, summary, replica, &finding->wording);
     if (affected > 1)
@@ -90,7 +90,7 @@ static enum cause own_cause(const struct blame *blame)
 {
     enum cause worst = 0;
 
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+    for (int cause = 0; cause < REPORT_CAUSES; cause++)
         worst = blame->alone_s[cause] > blame->alone_s[worst] ? (enum cause)cause : worst;
     return worst;
 }
@@ -115,7 +115,7 @@ static void find_straggler(struct findings *findings)
     struct finding *finding = add_finding(findings, "straggler", &summary->replicas[worst]);
     struct wording *wording = &finding->wording;
     double share = diagnosis_straggler_s(diagnosis, worst) / diagnosis->straggler.seconds;
-    finding->cause = cause_names[cause];
+    finding->cause = cause_name(cause);
     set_loss(finding, diagnosis, &diagnosis->straggler, seconds, cause);
     word_cause(cause, summary, finding->replica, wording);
     replica_label(finding->replica, label);
@@ -221,7 +221,7 @@ json_t *findings_json(const struct diagnosis *diagnosis)
     find_oom_kill(&findings);
     find_hang(&findings);
     find_straggler(&findings);
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+    for (int cause = 0; cause < REPORT_CAUSES; cause++)
         find_cause(&findings, cause);
     qsort(findings.items, findings.count, sizeof(struct finding), worse_first);
     for (size_t i = 0; i < findings.count; i++) {
@@ -234,8 +234,8 @@ json_t *findings_json(const struct diagnosis *diagnosis)
 
 static const char *kind_title(const char *kind)
 {
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
-        if (strcmp(kind, cause_names[cause]) == 0)
+    for (int cause = 0; cause < REPORT_CAUSES; cause++)
+        if (strcmp(kind, cause_name(cause)) == 0)
             return cause_title(cause);
     return strcmp(kind, "hung") == 0 ? "a hung thread" : "a slow replica";
 }

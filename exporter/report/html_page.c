@@ -31,6 +31,7 @@ const struct cause html_causes[HTML_CAUSES] = {
     {"dns_slow", "Slow DNS"},
     {"dns_search_path", "DNS search path"},
     {"tcp_loss", "Packet loss"},
+    {"yielded", "Yielded to a service"},
 };
 
 const struct cause *html_cause(const char *key)

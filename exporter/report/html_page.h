@@ -31,7 +31,7 @@ struct cause {
     const char *key; /* in the JSON, and the class that gives its colour */
     const char *label;
 };
-enum { HTML_CAUSES = 11 };
+enum { HTML_CAUSES = 12 };
 extern const struct cause html_causes[HTML_CAUSES];
 /* NULL for a key that is no cause. */
 const struct cause *html_cause(const char *key);

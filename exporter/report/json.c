@@ -117,7 +117,7 @@ static json_t *shares_json(const struct timeline *timeline, size_t replica, int 
         json_array_append_new(shares, json_real(row == ROW_CPU ? share : fmin(share, 1)));
         any += share;
     }
-    if (any > 0 || row >= CAUSE_COUNT)
+    if (any > 0 || row >= REPORT_CAUSES)
         return shares;
     json_decref(shares);
     return NULL;
@@ -130,14 +130,14 @@ static void set_costs(json_t *object, const struct diagnosis *diagnosis, size_t 
     json_t *costs = json_object(), *causes = json_object();
     uint64_t lost_ns = 0;
 
-    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+    for (int cause = 0; cause < REPORT_CAUSES; cause++) {
         uint64_t ns = replica->costs.ns[cause][ESTIMATE_LIKELY];
         json_t *shares = shares_json(timeline, index, cause);
         lost_ns += ns;
         if (ns)
-            json_object_set_new(costs, cause_names[cause], json_real(seconds_of(ns)));
+            json_object_set_new(costs, cause_name(cause), json_real(seconds_of(ns)));
         if (shares)
-            json_object_set_new(causes, cause_names[cause], shares);
+            json_object_set_new(causes, cause_name(cause), shares);
     }
     json_object_update_new(
         object, json_pack("{sf so sf s{so so so}}", "lost_s", seconds_of(lost_ns), "costs", costs,

@@ -388,6 +388,28 @@ static int read_slices(struct reader *reader, struct error *error)
     return reader->arena.failed ? error_no_memory(error) : result;
 }
 
+static int visit_balance_span(void *context, const struct span *span)
+{
+    const struct reader *reader = context;
+
+    return is_chosen(reader->query, span) ? summary_add_span(reader->summary, span) : 0;
+}
+
+/* Only a run that was short of CPU can have yielded, so the others are spared the request. */
+static int read_balance(struct reader *reader, struct error *error)
+{
+    const struct summary *summary = reader->summary;
+    uint64_t lost_ns = 0;
+
+    for (size_t i = 0; i < summary->replica_count; i++)
+        lost_ns |= summary->replicas[i].costs.ns[CAUSE_THROTTLED][ESTIMATE_LIKELY] |
+                   summary->replicas[i].costs.ns[CAUSE_NEIGHBOR][ESTIMATE_LIKELY];
+    int result =
+        lost_ns ? read_trace(reader, BALANCE_SLICE, visit_balance_span, &reader->damaged, error)
+                : 0;
+    return result == -ENOENT ? 0 : result;
+}
+
 int run_read(struct span_source *source, const struct run_query *query, struct summary *summary,
              struct error *error)
 {
@@ -396,6 +418,8 @@ int run_read(struct span_source *source, const struct run_query *query, struct s
 
     if (result == 0)
         result = reader.tenant_count > 1 ? refuse_mix(&reader, error) : read_slices(&reader, error);
+    if (result == 0)
+        result = read_balance(&reader, error);
     if (result < 0)
         return result;
     summary->unreadable_spans += reader.damaged;

@@ -247,8 +247,12 @@ int summary_add_span(void *context, const struct span *span)
 
     if (schema == 0 || !first_sight(summary, span))
         return arena->failed ? -ENOMEM : 0;
-    struct replica *replica =
-        schema == SPAN_SCHEMA && span->end_ns >= span->start_ns ? replica_of(summary, span) : NULL;
+    bool readable = schema == SPAN_SCHEMA && span->end_ns >= span->start_ns;
+    if (readable && strcmp(attrs_string(&span->attrs, "runprobe.span.kind"), "balance") == 0) {
+        yields_add_span(summary, span);
+        return arena->failed ? -ENOMEM : 0;
+    }
+    struct replica *replica = readable ? replica_of(summary, span) : NULL;
     if (!replica) {
         summary->unreadable_spans++;
         return arena->failed ? -ENOMEM : 0;

@@ -1,9 +1,10 @@
 /* A run's spans, added up. Each span counts once, in whatever order and however often it comes. */
 #pragma once
 
-#include "exporter/model/cost.h"
 #include "exporter/model/histogram.h"
 #include "exporter/model/span.h"
+#include "exporter/report/causes.h"
+#include "exporter/report/yields.h"
 
 enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
 
@@ -17,7 +18,7 @@ struct sums {
 struct timed_costs {
     uint64_t start_ns, end_ns;
     float observed_s, cpu_s;
-    float cost_s[CAUSE_COUNT];
+    float cost_s[REPORT_CAUSES];
 };
 
 /* One pod, or one execution. */
@@ -32,7 +33,8 @@ struct replica {
     bool ended;
     struct sums sums;
     uint64_t stall_min_ns[STALL_COUNT], stall_max_ns[STALL_COUNT];
-    struct costs costs;
+    struct report_costs costs;
+    struct yield_totals yielded;
     struct timed_costs *stretches;
     size_t stretch_count;
 };
@@ -63,6 +65,8 @@ struct summary {
     const char *why_off[SIGNAL_COUNT];
     uint64_t lost[SIGNAL_COUNT];
     uint64_t events_left_out, unreadable_spans;
+    struct yield *yields;
+    size_t yield_count;
     struct seen_span *seen;
     struct arena arena;
 };

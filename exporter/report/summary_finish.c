@@ -66,6 +66,7 @@ void summary_finish(struct summary *summary)
                   earlier_first);
     }
     rank_breakdowns(&summary->sums);
+    yields_settle(summary);
 }
 
 const char *replica_label(const struct replica *replica, char label[128])

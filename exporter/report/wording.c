@@ -115,6 +115,23 @@ static void word_neighbor(const struct subject *subject, struct wording *out)
                          "(nice, chrt --idle).");
 }
 
+static void word_yielded(const struct subject *subject, struct wording *out)
+{
+    const struct yield_totals *yielded = &subject->replica->yielded;
+
+    SAY(out->summary, "The node's policy held the run back, so that a protected service would not "
+                      "wait for a CPU.");
+    add_line(out->evidence, "runprobe balance restrained it for %s, with a floor of %.3g cores.",
+             DURATION(yielded->restrained_ns), yielded->floor_cores);
+    if (yielded->quota_ns)
+        add_line(out->evidence, "For %s of that, the throttling was by balance's own quota.",
+                 DURATION(yielded->quota_ns));
+    if (yielded->protected_class && yielded->protected_class[0])
+        add_line(out->evidence, "It yielded to the class %s.", yielded->protected_class);
+    SAY(out->advice, "Run it on a node with no protected service, or ask the node's owner for a "
+                     "higher floor or another class.");
+}
+
 static void word_oversubscribed(const struct subject *subject, struct wording *out)
 {
     double cores = cores_usable(subject);
@@ -274,7 +291,7 @@ static void word_tcp(const struct subject *subject, struct wording *out)
 static const struct {
     const char *title;
     void (*word)(const struct subject *subject, struct wording *out);
-} causes[CAUSE_COUNT] = {
+} causes[REPORT_CAUSES] = {
     [CAUSE_THROTTLED] = {"its CPU limit", word_throttled},
     [CAUSE_NEIGHBOR] = {"a busy neighbour", word_neighbor},
     [CAUSE_OVERSUBSCRIBED] = {"too many threads", word_oversubscribed},
@@ -286,6 +303,7 @@ static const struct {
     [CAUSE_DNS_SLOW] = {"slow DNS", word_dns_slow},
     [CAUSE_DNS_SEARCH] = {"the DNS search path", word_dns_search},
     [CAUSE_TCP] = {"packet loss", word_tcp},
+    [CAUSE_YIELDED] = {"yielding to a service", word_yielded},
 };
 
 const char *cause_title(enum cause cause)
