@@ -13,13 +13,14 @@ ARCH ?= $(shell uname -m)
 .PHONY: all install deps clean
 
 # A layer may use only the layers in its list. Unit tests link nothing else, which enforces it.
-LAYERS := cli report probe otlp model mapping base
+LAYERS := cli balance report probe otlp model mapping base
 USES_base := base
 USES_mapping := mapping base
 USES_model := model base
 USES_otlp := otlp model base
 USES_probe := probe model base
 USES_report := report otlp model base
+USES_balance := balance model base
 USES_cli := $(LAYERS)
 
 PROTOS := $(wildcard proto/*.proto)

@@ -13,6 +13,7 @@ int command_runs(const struct settings *settings);
 int command_report(const struct settings *settings);
 int command_serve(const struct settings *settings);
 int command_publish(const struct settings *settings);
+int command_balance(const struct settings *settings);
 
 /* Logs the error, and returns EXIT_FAILED. */
 static inline int command_fail(const struct error *error)

@@ -17,6 +17,8 @@ static const struct command {
     [COMMAND_PUBLISH] = {"publish", " RUN", "Attach a run's diagnosis to it in Polyaxon",
                          command_publish},
     [COMMAND_SERVE] = {"serve", "", "Serve the runs and their reports as web pages", command_serve},
+    [COMMAND_BALANCE] = {"balance", "", "Make batch work yield the CPU to a service that waits",
+                         command_balance},
 };
 
 static void print_usage(FILE *out)

@@ -28,7 +28,7 @@ static bool takes_flag(enum command_id command, const struct setting *setting)
     return setting->commands & (1U << command);
 }
 
-static const struct setting *find_flag(enum command_id command, const char *name)
+const struct setting *setting_of_flag(enum command_id command, const char *name)
 {
     for (const struct setting *setting = settings_table; setting->variable; setting++)
         if (takes_flag(command, setting) && strcmp(setting->flag, name) == 0)
@@ -59,7 +59,7 @@ static int read_flag(struct command_line *line, const char *argument, struct err
 
     text_clean(flag, sizeof(flag), argument, length);
     const struct setting *setting =
-        text_starts_with(flag, "--") ? find_flag(line->command, flag + 2) : NULL;
+        text_starts_with(flag, "--") ? setting_of_flag(line->command, flag + 2) : NULL;
     if (!setting)
         return unknown_flag(line, flag, error);
     if (!value && setting->type == SETTING_BOOL)
@@ -163,7 +163,7 @@ static int apply_flags(const struct command_line *line, const struct setting *se
 static int apply_file(const struct command_line *line, struct settings *settings,
                       struct error *error)
 {
-    const struct setting *config = find_flag(line->command, "config");
+    const struct setting *config = setting_of_flag(line->command, "config");
     int result =
         apply_variable(config, settings, error) ?: apply_flags(line, config, settings, error);
 
@@ -186,7 +186,7 @@ static void drop_earlier_sources(const struct command_line *line, const struct s
 {
     struct sources now = sources_of(settings);
 
-    if (!find_flag(line->command, "jaeger") || memcmp(before, &now, sizeof(now)) == 0)
+    if (!setting_of_flag(line->command, "jaeger") || memcmp(before, &now, sizeof(now)) == 0)
         return;
     settings->store = now.store == before->store ? NULL : now.store;
     settings->jaeger_url = now.jaeger_url == before->jaeger_url ? NULL : now.jaeger_url;
@@ -209,9 +209,25 @@ static int apply_all(const struct command_line *line, struct settings *settings,
 
     if (line->command == COMMAND_SERVE)
         settings->listen = settings->serve_listen;
+    if (line->command == COMMAND_BALANCE)
+        settings->listen = settings->balance_listen;
     if (!settings->jaeger_ui_url)
         settings->jaeger_ui_url = settings->jaeger_url;
     return result;
+}
+
+static int check_balance(const struct settings *settings, struct error *error)
+{
+    if (!settings->protect_cgroup != !settings->yield_cgroup)
+        return error_set(error, -EINVAL, "--protect and --yield go together");
+    if (settings->protect_cgroup && settings->balance)
+        return error_set(error, -EINVAL,
+                         "give --protect and --yield, or a balance section in --config, not both");
+    if (!settings->protect_cgroup && !settings->balance && !settings->restore)
+        return error_set(error, -EINVAL,
+                         "balance needs --protect DIR and --yield DIR, or a --config FILE with a "
+                         "balance section");
+    return 0;
 }
 
 static int check_combination(const struct command_line *line, const struct settings *settings,
@@ -220,18 +236,18 @@ static int check_combination(const struct command_line *line, const struct setti
     enum command_id command = line->command;
     int sources = !!settings->store + !!settings->jaeger_url + !!settings->tempo_url;
 
-    if (find_flag(command, "jaeger") && sources > 1)
+    if (setting_of_flag(command, "jaeger") && sources > 1)
         return error_set(error, -EINVAL, "%s reads one source: choose --store, --jaeger or --tempo",
                          line->name);
-    if (find_flag(command, "cert-file") && !settings->cert_file != !settings->key_file)
+    if (setting_of_flag(command, "cert-file") && !settings->cert_file != !settings->key_file)
         return error_set(error, -EINVAL, "--cert-file and --key-file go together");
-    if (find_flag(command, "format") && command != COMMAND_REPORT &&
+    if (setting_of_flag(command, "format") && command != COMMAND_REPORT &&
         settings->format == FORMAT_HTML)
         return error_set(error, -EINVAL, "%s writes text or json; only report writes html",
                          line->name);
     if (command == COMMAND_PUBLISH && !settings->polyaxon_url)
         return error_set(error, -EINVAL, "publish needs --polyaxon URL");
-    return 0;
+    return command == COMMAND_BALANCE ? check_balance(settings, error) : 0;
 }
 
 int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,

@@ -35,7 +35,7 @@ struct settings {
     uint64_t slow_dns_ns, slow_offcpu_ns, slow_block_ns, stuck_ns;
     bool user_stacks, name_foreign_neighbors;
     bool collect_dns_names, collect_addresses, collect_stacks;
-    bool stay_up;
+    bool stay_up, config_only;
     uint64_t replay_rate;
     const struct platform_rules *platforms;
     const struct label_keys *labels;
@@ -57,6 +57,11 @@ struct settings {
     bool dry_run, upload_html;
     uint64_t wait_ns;
 
+    const char *protect_cgroup, *yield_cgroup, *state_dir;
+    const char *balance_listen;                    /* for balance, `listen` is the same */
+    uint64_t target_ns, hold_ns, floor_millicores; /* 0 leaves the policy's */
+    bool apply, restore;
+
     char **operands; /* what follows the flags; NULL-terminated */
     int operand_count;
     struct arena arena;
@@ -70,6 +75,7 @@ enum command_id {
     COMMAND_REPORT,
     COMMAND_PUBLISH,
     COMMAND_SERVE,
+    COMMAND_BALANCE,
 };
 
 /*

@@ -11,6 +11,7 @@ enum setting_type {
     SETTING_DURATION,
     SETTING_SIZE,
     SETTING_COUNT,
+    SETTING_MILLICORES,
     SETTING_BOOL,
     SETTING_FORMAT,
     SETTING_SIGNALS,
@@ -41,7 +42,12 @@ extern const struct setting settings_table[];
 int setting_apply(const struct setting *setting, const char *text, struct settings *settings,
                   struct error *error);
 
+/* The row of a command's flag, or NULL. */
+const struct setting *setting_of_flag(enum command_id command, const char *name);
+
 /* Parts of setting_apply(). */
+int setting_parse_number(const struct setting *setting, const char *text, uint64_t *ret_value,
+                         struct error *error);
 int setting_parse_moment(const char *text, struct moment *ret_moment, struct error *error);
 int setting_parse_names(const char *text, struct arena *arena, const char *const **ret_names,
                         struct error *error);

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 #include "exporter/base/text.h"
@@ -25,11 +26,29 @@ static void format_count(char *out, uint64_t count)
     snprintf(out, UNITS_TEXT_SIZE, "%" PRIu64, count);
 }
 
+/* As Kubernetes writes CPU: 2, 0.25 or 250m. */
+static int parse_millicores(const char *text, uint64_t *ret_millicores)
+{
+    char *end;
+    double number = strtod(text, &end);
+
+    if (end == text || end != text + strspn(text, "0123456789.") || (*end && strcmp(end, "m") != 0))
+        return -EINVAL;
+    *ret_millicores = (uint64_t)fmin(round(*end ? number : 1000 * number), UINT32_MAX);
+    return 0;
+}
+
+static void format_millicores(char *out, uint64_t millicores)
+{
+    snprintf(out, UNITS_TEXT_SIZE, "%g", (double)millicores / 1000);
+}
+
 static const struct number_kind number_kinds[] = {
     [SETTING_DURATION] = {units_parse_duration, units_format_duration,
                           "a duration with its unit, such as 500ms, 10s or 5m"},
     [SETTING_SIZE] = {units_parse_size, units_format_size, "a size, such as 512MiB or 2GiB"},
     [SETTING_COUNT] = {units_parse_count, format_count, "a whole number"},
+    [SETTING_MILLICORES] = {parse_millicores, format_millicores, "cores, such as 0.25 or 250m"},
 };
 
 static int refuse(const char *wanted, const char *text, struct error *error)
@@ -37,8 +56,8 @@ static int refuse(const char *wanted, const char *text, struct error *error)
     return error_set(error, -EINVAL, "must be %s, not '%.64s'", wanted, text);
 }
 
-static int apply_number(const struct setting *setting, const char *text, uint64_t *field,
-                        struct error *error)
+int setting_parse_number(const struct setting *setting, const char *text, uint64_t *ret_value,
+                         struct error *error)
 {
     const struct number_kind *kind = &number_kinds[setting->type];
     char min[UNITS_TEXT_SIZE], max[UNITS_TEXT_SIZE];
@@ -48,7 +67,7 @@ static int apply_number(const struct setting *setting, const char *text, uint64_
     if (result == -EINVAL)
         return refuse(kind->name, text, error);
     if (result == 0 && value >= setting->min && value <= setting->max) {
-        *field = value;
+        *ret_value = value;
         return 0;
     }
     kind->format(min, setting->min);
@@ -72,8 +91,8 @@ static bool is_address(const char *text)
     const char *colon = strrchr(text, ':');
     uint64_t port;
 
-    return colon && is_host(text, colon - text) && units_parse_count(colon + 1, &port) == 0 &&
-           port <= UINT16_MAX;
+    return colon && (colon == text || is_host(text, colon - text)) &&
+           units_parse_count(colon + 1, &port) == 0 && port <= UINT16_MAX;
 }
 
 /* Links are stored and shown, so a password must not get into them. */
@@ -176,7 +195,8 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
     case SETTING_DURATION:
     case SETTING_SIZE:
     case SETTING_COUNT:
-        return apply_number(setting, text, field, error);
+    case SETTING_MILLICORES:
+        return setting_parse_number(setting, text, field, error);
     case SETTING_BOOL:
         return yaml_parse_bool(text, field) ? 0 : refuse("true or false", text, error);
     case SETTING_FORMAT:

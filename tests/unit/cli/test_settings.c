@@ -1,3 +1,4 @@
+#include "exporter/balance/classes.h"
 #include "exporter/base/clock.h"
 #include "exporter/base/file.h"
 #include "exporter/cli/settings_table.h"
@@ -22,6 +23,7 @@ static int load_arguments(enum command_id command, char **argv)
 #define RUNS(...) load_arguments(COMMAND_RUNS, (char *[]){"runs", __VA_ARGS__, NULL})
 #define SERVE(...) load_arguments(COMMAND_SERVE, (char *[]){"serve", __VA_ARGS__, NULL})
 #define PUBLISH(...) load_arguments(COMMAND_PUBLISH, (char *[]){"publish", __VA_ARGS__, NULL})
+#define BALANCE(...) load_arguments(COMMAND_BALANCE, (char *[]){"balance", __VA_ARGS__, NULL})
 #define CONFIG(text) "--config", scratch_file("config.yaml", text)
 
 static void assert_usage(int result, const char *message)
@@ -217,8 +219,8 @@ static void wrong_flags_get_one_clean_line(void **state)
 static void listen_addresses(void **state)
 {
     (void)state;
-    char *good[] = {"0.0.0.0:80", "[::1]:65535", "localhost:0"};
-    char *bad[] = {"9464", ":9464", "::1:80", "[x]:80", "a:65536", "a:", "http://a:80"};
+    char *good[] = {"0.0.0.0:80", "[::1]:65535", "localhost:0", ":9464"};
+    char *bad[] = {"9464", ":", "::1:80", "[x]:80", "a:65536", "a:", "http://a:80"};
 
     for (size_t i = 0; i < ARRAY_SIZE(good); i++)
         assert_int_equal(AGENT("--listen", good[i]), 0);
@@ -296,6 +298,88 @@ static void the_manual_has_a_row_for_every_setting(void **state)
     }
 }
 
+static void balance_takes_two_cgroups_or_a_policy(void **state)
+{
+    (void)state;
+    char *floors[] = {"0.25", "250m", ".25"}, *bad_floors[] = {"0", "5m", "-1", "1e3", "nan", "1c"};
+
+    clearenv();
+    assert_usage(BALANCE(NULL), "balance needs --protect DIR and --yield DIR");
+    assert_usage(BALANCE("--protect", "/a"), "go together");
+    assert_usage(
+        BALANCE(
+            "--protect", "/a", "--yield", "/b",
+            CONFIG("balance: {protect: [{name: a, cgroup: /a}], yield: [{name: b, cgroup: /b}]}")),
+        "not both");
+    assert_int_equal(BALANCE("--restore", CONFIG("listen: 0.0.0.0:1")), 0);
+    assert_string_equal(settings.listen, "127.0.0.1:9466");
+    assert_false(settings.apply);
+    for (size_t i = 0; i < ARRAY_SIZE(floors); i++) {
+        assert_int_equal(BALANCE("--restore", "--floor", floors[i]), 0);
+        assert_int_equal(settings.floor_millicores, 250);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(bad_floors); i++)
+        assert_usage(BALANCE("--restore", "--floor", bad_floors[i]), "--floor must be");
+}
+
+static void a_policy_is_read_with_its_defaults(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        BALANCE(
+            CONFIG("balance:\n"
+                   "  protected_namespaces: [serving]\n"
+                   "  protect: [{name: web, labels: {tier: web}, target: 3ms}]\n"
+                   "  yield:\n"
+                   "  - {name: low, labels: {team: a, tier: low}, max_priority: -5, gpu: yes}\n")),
+        0);
+    const struct balance_policy *policy = settings.balance;
+    const struct balance_class *web = &policy->classes[0], *low = &policy->classes[1];
+    assert_int_equal(policy->hold_ns, 30 * NS_PER_S);
+    assert_int_equal(web->target_ns, 3 * NS_PER_MS);
+    assert_string_equal(policy->label_keys[0], "tier");
+    assert_string_equal(low->labels[0], "low");
+    assert_string_equal(low->labels[1], "a");
+    assert_null(web->labels[1]);
+    assert_true(low->max_priority == -5 && low->gpu && !low->distributed);
+    assert_int_equal(low->floor_millicores, 100);
+}
+
+static void a_wrong_policy_is_refused_by_every_command(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"name: a, labels: {x: y}", "name: b, cgroup: /b", "protected_namespaces"},
+        {"name: a, cgroup: /a", "name: b", "b selects nothing"},
+        {"name: a, cgroup: /a", "name: b, labels: {}", "labels must hold"},
+        {"name: a, cgroup: /a", "name: b, max_priority: 0, labels: ", "labels needs a value"},
+        {"name: a, cgroup: /a", "name: b, lables: {x: y}", "did you mean labels?"},
+        {"name: a, cgroup: /a", "name: b, labels: {x y: z}", "not a valid label"},
+        {"name: a, cgroup: /a", "name: b, namespaces: ['*']", "no wildcard"},
+        {"name: a, cgroup: /a", "name: b, run_kinds: job", "must be a list"},
+        {"name: a, cgroup: /a", "name: b, min_priority: 2, max_priority: 1", "is above"},
+        {"name: a, cgroup: /a", "name: b, max_priority: 4294967296", "a whole number"},
+        {"name: a, cgroup: /a", "name: b, cgroup: /b, floor: 0", "floor must be from 0.01"},
+        {"name: a, cgroup: /a", "name: b, cgroup: /b, target: 1ms", "has no key 'target'"},
+        {"name: a, cgroup: /a", "name: b, cgroup: /b, gpu: true", "not both"},
+        {"name: a, cgroup: /a", "name: a, cgroup: /b", "two classes are named a"},
+        {"name: a, cgroup: /a/", "name: b, cgroup: /a/b", "a and b overlap"},
+        {"name: a, cgroup: a", "name: b, cgroup: /b", "an absolute path"},
+        {"name: a, cgroup: /a, target: 5", "name: b, cgroup: /b", "with its unit"},
+        {"cgroup: /a", "name: b, cgroup: /b", "needs a name"},
+    };
+    char text[256];
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        snprintf(text, sizeof(text), "balance: {protect: [{%s}], yield: [{%s}]}", cases[i][0],
+                 cases[i][1]);
+        assert_bad_file(text, cases[i][2]);
+    }
+    assert_bad_file("balance: {protect: [{name: a, cgroup: /a}]}", "balance.yield must list");
+    assert_bad_file("balance: {protected_namespaces: [a], protect: [{name: a, namespaces: [b]}]}",
+                    "the namespace b is not in protected_namespaces");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -311,6 +395,9 @@ int main(void)
         cmocka_unit_test(each_reader_has_its_own_rules),
         cmocka_unit_test(wrong_flags_get_one_clean_line),
         cmocka_unit_test(listen_addresses),
+        cmocka_unit_test(balance_takes_two_cgroups_or_a_policy),
+        cmocka_unit_test(a_policy_is_read_with_its_defaults),
+        cmocka_unit_test(a_wrong_policy_is_refused_by_every_command),
         cmocka_unit_test(the_file_reads_as_people_save_it),
         cmocka_unit_test(faults_in_the_file_name_their_line),
         cmocka_unit_test(help_lists_only_the_flags_of_its_command),
