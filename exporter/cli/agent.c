@@ -51,12 +51,30 @@ static int serve(struct recorder *recorder, int signal_fd, struct error *error)
         return result;
     if (recorder_watch(recorder, signal_fd, on_stop_signal, recorder->loop) < 0)
         return error_no_memory(error);
-    if (!recorder->watch)
+    if (!recorder->watch && is_ready(recorder))
         log_warn("no cluster was found, so there will be metrics but no runs; give --kubeconfig");
-    log_info("watching %s; listening on %s", recorder->mounts.root, status_server_address(server));
+    log_info("watching %s; listening on %s", is_ready(recorder) ? recorder->mounts.root : "nothing", status_server_address(server));
     event_base_dispatch(recorder->loop);
     recorder_finish(recorder);
     return 0;
+}
+
+/* A fault of the host is borne with --stay-up. A mistake in the settings never is. */
+static int attach(struct recorder *recorder, struct error *error)
+{
+    const struct settings *settings = recorder->settings;
+    struct error why;
+    int host = probes_check_host(&why) ?: cgroup_mounts_find(settings->cgroup_root, &recorder->mounts, &why);
+
+    if (host == 0 || settings->stay_up) {
+        int result = outputs_open(&recorder->outputs, settings, settings->store ?: AGENT_STORE, NULL, error);
+        if (result < 0)
+            return result;
+    }
+    host = host ?: recorder_attach(recorder, &why);
+    if (host < 0 && !settings->stay_up)
+        return error_set(error, host, "%s", why.text);
+    return host < 0 && recorder_attach_nothing(recorder, &why) < 0 ? error_no_memory(error) : 0;
 }
 
 int command_agent(const struct settings *settings)
@@ -65,10 +83,7 @@ int command_agent(const struct settings *settings)
     __attribute__((cleanup(recorder_done))) struct recorder recorder = {.settings = settings};
     struct error error;
 
-    if (probes_check_host(&error) < 0 ||
-        cgroup_mounts_find(settings->cgroup_root, &recorder.mounts, &error) < 0 ||
-        outputs_open(&recorder.outputs, settings, settings->store ?: AGENT_STORE, NULL, &error) <
-            0 ||
+    if (attach(&recorder, &error) < 0 ||
         watch_pods(&recorder, &error) < 0 || recorder_start(&recorder, &error) < 0 ||
         serve(&recorder, signal_fd, &error) < 0)
         return command_fail(&error);

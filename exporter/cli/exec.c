@@ -92,7 +92,7 @@ static int start_recording(struct execution *execution, struct error *error)
     recorder->outputs.observe = summary_add_span;
     recorder->outputs.observer = &execution->summary;
     recorder->only_pod = &execution->pod;
-    result = recorder_start(recorder, error);
+    result = recorder_attach(recorder, error) ?: recorder_start(recorder, error);
     if (result == 0 && recorder_watch(recorder, execution->signal_fd, on_signal, execution) < 0)
         return error_no_memory(error);
     return result ?: exec_cgroup_add(recorder->mounts.root, execution->child.pid, error);

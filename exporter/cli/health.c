@@ -1,5 +1,11 @@
 #include "exporter/cli/health.h"
 
+#include <sys/utsname.h>
+
+#include "exporter/base/clock.h"
+
+enum { NODES_A_CGROUP = 8 }; /* as attribution_start() sizes the tree */
+
 #define COUNTER(name, unit, description)                                                           \
     {                                                                                              \
         "runprobe.agent." name, unit, description, .kind = METRIC_COUNTER, .integral = true        \
@@ -11,12 +17,19 @@
 
 static const struct metric signal_up =
     GAUGE("signal.up", "{signal}", "1 if a signal is measured; else 0, with the reason");
+static const struct metric signal_last_read = {
+    "runprobe.agent.signal.last_read", "s", "Unix time at which a signal was last read",
+    .kind = METRIC_GAUGE};
+static const struct metric build_info =
+    GAUGE("build.info", "{build}", "Always 1, with the versions as attributes");
 static const struct metric lost =
     COUNTER("lost", "{occurrence}", "What could not be recorded, by cause");
 static const struct metric events_limited =
     COUNTER("events.limited", "{event}", "Events left out by the rate limit; totals include them");
 static const struct metric table_used =
     GAUGE("table.used", "{entry}", "Entries in a bounded table");
+static const struct metric table_limit =
+    GAUGE("table.limit", "{entry}", "The most entries that a bounded table holds");
 static const struct metric api_up =
     GAUGE("kubernetes.up", "{connection}", "1 while this node's pods are being watched");
 static const struct metric api_errors =
@@ -28,10 +41,10 @@ struct writer {
 };
 
 /* `labels` is keys and values in turn, up to a NULL key. A NULL value is left out. */
-static void put(const struct writer *out, const struct metric *metric, uint64_t value,
+static void put(const struct writer *out, const struct metric *metric, double value,
                 const char *const *labels)
 {
-    struct metric_point *point = metric_set_add(out->arena, out->set, metric, (double)value);
+    struct metric_point *point = metric_set_add(out->arena, out->set, metric, value);
 
     for (; point && labels && labels[0]; labels += 2)
         attrs_set_string(out->arena, &point->attrs, labels[0], labels[1]);
@@ -45,14 +58,16 @@ static void put_loss(const struct writer *out, const char *source, const char *c
     put(out, &lost, count, LABELS("runprobe.source", source, "runprobe.cause", cause));
 }
 
-static void put_table(const struct writer *out, const char *table, uint64_t used)
+static void put_table(const struct writer *out, const char *table, uint64_t used, uint64_t limit)
 {
     put(out, &table_used, used, LABELS("runprobe.table", table));
+    put(out, &table_limit, limit, LABELS("runprobe.table", table));
 }
 
 static void put_signal(const struct writer *out, const struct probes *probes, enum signal_id signal)
 {
     const char *name = signal_name(signal), *why_off = probes_why_off(probes)[signal];
+    struct probe_table tables[PROBE_MAX_TABLES];
     struct probe_stats stats;
 
     put(out, &signal_up, !why_off, LABELS("runprobe.signal", name, "runprobe.reason", why_off));
@@ -62,18 +77,23 @@ static void put_signal(const struct writer *out, const struct probes *probes, en
     for (int i = 0; i < PROBE_LOSS_KINDS; i++)
         put_loss(out, name, probe_loss_names[i], stats.losses[i]);
     put(out, &events_limited, stats.events_skipped, LABELS("runprobe.signal", name));
-    put_table(out, name, stats.tallies);
+    if (stats.last_read_ns)
+        put(out, &signal_last_read, seconds_of(stats.last_read_ns), LABELS("runprobe.signal", name));
+    for (size_t i = 0, count = probes_tables(probes, signal, tables); i < count; i++)
+        put_table(out, tables[i].name, tables[i].used, tables[i].limit);
 }
 
-static void put_attribution(const struct writer *out, const struct attribution *attribution)
+static void put_attribution(const struct writer *out, const struct recorder *recorder)
 {
+    const struct attribution *attribution = &recorder->attribution;
     struct cgroup_tree_stats tree;
     struct ledger_stats ledger;
 
     cgroup_tree_stats(attribution->tree, &tree);
     ledger_stats(attribution->ledger, &ledger);
-    put_table(out, "cgroups", tree.nodes);
-    put_table(out, "windows", ledger.pods);
+    put_table(out, "cgroups", tree.nodes, NODES_A_CGROUP * recorder->settings->max_cgroups);
+    put_table(out, "windows", ledger.pods, ledger.max_pods);
+    put_table(out, "series", series_table_fullest(recorder->series), recorder->settings->max_series);
     put_loss(out, "cgroups", "ring_full", cgroup_notices_lost(attribution->notices));
     put_loss(out, "cgroups", "tracking_full", tree.refused);
     put_loss(out, "windows", "tracking_full", ledger.refused);
@@ -89,7 +109,7 @@ static void put_kubernetes(const struct writer *out, const struct recorder *reco
     pod_table_stats(recorder->pods, &table);
     put(out, &api_up, watch.synced && watch.connected, NULL);
     put(out, &api_errors, watch.errors, NULL);
-    put_table(out, "pods", table.pods);
+    put_table(out, "pods", table.pods, recorder->settings->max_cgroups);
     put_loss(out, "pods", "tracking_full", table.dropped);
     put_loss(out, "pods", "malformed", watch.skipped);
 }
@@ -98,10 +118,16 @@ void health_add_metrics(struct recorder *recorder, struct arena *arena, struct m
 {
     const struct writer out = {arena, set};
     size_t first = set->count;
+    struct utsname system;
 
+    uname(&system);
+    put(&out, &build_info, 1,
+        LABELS("runprobe.version", RUNPROBE_VERSION, "runprobe.libbpf.version",
+               probes_libbpf_version(), "runprobe.kernel.version", system.release));
     for (int i = 0; i < SIGNAL_COUNT; i++)
         put_signal(&out, recorder->probes, i);
-    put_attribution(&out, &recorder->attribution);
+    if (recorder->attribution.tree)
+        put_attribution(&out, recorder);
     if (recorder->watch)
         put_kubernetes(&out, recorder);
     otlp_sender_add_health(recorder->outputs.sender, arena, set);

@@ -138,8 +138,12 @@ int outputs_open(struct outputs *outputs, const struct settings *settings, const
     if (outputs->arena.failed)
         return error_no_memory(error);
     return store_open(store, settings->store_max_bytes, &outputs->store, error)
-               ?: plan_traces(outputs, instance ? NULL : store, error)
-               ?: otlp_sender_new(&outputs->config, &outputs->sender, error);
+               ?: plan_traces(outputs, instance ? NULL : store, error);
+}
+
+int outputs_start(struct outputs *outputs, struct error *error)
+{
+    return otlp_sender_new(&outputs->config, &outputs->sender, error);
 }
 
 void outputs_emit_window(void *context, struct window *window)

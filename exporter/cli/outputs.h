@@ -36,6 +36,8 @@ struct outputs {
 /* `instance` sets this process's metrics apart from the node's agent's; NULL for the agent. */
 int outputs_open(struct outputs *outputs, const struct settings *settings, const char *store,
                  const char *instance, struct error *error);
+/* Starts the sender's threads. */
+int outputs_start(struct outputs *outputs, struct error *error);
 void outputs_emit_window(void *context, struct window *window);
 /* Call every second: does a short share of rebuilding digests, and closes those of ended pods. */
 void outputs_tick(struct outputs *outputs);

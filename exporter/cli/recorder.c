@@ -1,5 +1,6 @@
 #include "exporter/cli/recorder.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "exporter/base/clock.h"
@@ -45,7 +46,7 @@ static void read_probes(struct recorder *recorder, enum ledger_step step)
     if (step != LEDGER_SETTLE)
         probes_next_window(recorder->probes);
 
-    if (now.monotonic_ns > REMOVED_CGROUP_NS)
+    if (attribution->tree && now.monotonic_ns > REMOVED_CGROUP_NS)
         cgroup_tree_expire(attribution->tree, now.monotonic_ns - REMOVED_CGROUP_NS);
     if (now.wall_ns > IDLE_SERIES_NS)
         series_table_expire(recorder->series, now.wall_ns - IDLE_SERIES_NS);
@@ -217,6 +218,25 @@ void probe_options_from_settings(const struct settings *settings, const char *ro
         ret_options->enabled[i] = settings->signal_enabled[i];
 }
 
+int recorder_attach(struct recorder *recorder, struct error *error)
+{
+    const struct settings *settings = recorder->settings;
+
+    recorder->attribution =
+        (struct attribution){&recorder->mounts, .only_pod = recorder->only_pod,
+                             .name_foreign_neighbors = settings->name_foreign_neighbors};
+    probe_options_from_settings(settings, recorder->mounts.root, &recorder->probe_options);
+    recorder->probe_options.sink = attribution_sink(&recorder->attribution);
+    return attribution_start(&recorder->attribution, settings->max_cgroups, error)
+               ?: probes_start(&recorder->probe_options, &recorder->probes, error);
+}
+
+int recorder_attach_nothing(struct recorder *recorder, const struct error *why)
+{
+    attribution_done(&recorder->attribution);
+    return probes_new_off(why, &recorder->probes);
+}
+
 static int make_tables(struct recorder *recorder)
 {
     const struct settings *settings = recorder->settings;
@@ -225,9 +245,7 @@ static int make_tables(struct recorder *recorder)
     if (!recorder->loop || series_table_new(settings->max_series, &recorder->series) < 0 ||
         (recorder->watch && pod_table_new(settings->max_cgroups, &recorder->pods) < 0))
         return -ENOMEM;
-    recorder->attribution =
-        (struct attribution){&recorder->mounts, recorder->pods, recorder->only_pod,
-                             .name_foreign_neighbors = settings->name_foreign_neighbors};
+    recorder->attribution.pods = recorder->pods;
     return 0;
 }
 
@@ -247,26 +265,37 @@ static int make_ledger(struct recorder *recorder)
     return ledger_new(&options, recorder->started, &recorder->attribution.ledger);
 }
 
+static void log_signals_that_are_off(const struct recorder *recorder)
+{
+    const char *const *why_off = probes_why_off(recorder->probes);
+    const bool *enabled = recorder->settings->signal_enabled;
+    const char *shared = NULL;
+    bool same = true;
+
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        shared = shared ?: enabled[i] ? why_off[i] : NULL;
+        same &= !enabled[i] || (why_off[i] && strcmp(why_off[i], shared) == 0);
+    }
+    if (shared && same)
+        log_warn("every signal is off: %s", shared);
+    for (int i = 0; !same && i < SIGNAL_COUNT; i++)
+        if (why_off[i] && enabled[i])
+            log_warn("%s is off: %s", signal_name(i), why_off[i]);
+}
+
 int recorder_start(struct recorder *recorder, struct error *error)
 {
-    if (make_tables(recorder) < 0)
-        return error_no_memory(error);
-    probe_options_from_settings(recorder->settings, recorder->mounts.root,
-                                &recorder->probe_options);
-    recorder->probe_options.sink = attribution_sink(&recorder->attribution);
-    int result = attribution_start(&recorder->attribution, recorder->settings->max_cgroups, error)
-                     ?: probes_start(&recorder->probe_options, &recorder->probes, error);
+    int result = outputs_start(&recorder->outputs, error);
+
     if (result < 0)
         return result;
-    if (make_ledger(recorder) < 0 || add_watchers(recorder) < 0)
+    if (make_tables(recorder) < 0 || make_ledger(recorder) < 0 || add_watchers(recorder) < 0)
         return error_no_memory(error);
 
     recorder->outputs.why_off = probes_why_off(recorder->probes);
     recorder->outputs.series = recorder->series;
     recorder->outputs.pods = recorder->pods;
-    for (int i = 0; i < SIGNAL_COUNT; i++)
-        if (recorder->outputs.why_off[i] && recorder->settings->signal_enabled[i])
-            log_warn("%s is off: %s", signal_name(i), recorder->outputs.why_off[i]);
+    log_signals_that_are_off(recorder);
     schedule_window(recorder);
     return 0;
 }

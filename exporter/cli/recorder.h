@@ -18,7 +18,7 @@ enum { RECORDER_MAX_WATCHERS = SIGNAL_COUNT + 8 };
 struct recorder {
     const struct settings *settings;
     struct cgroup_mounts mounts;
-    struct pod_watch *watch; /* optional; taken */
+    struct pod_watch *watch; /* optional, and needed only by recorder_start(); taken */
     const struct pod_identity *only_pod;
     struct outputs outputs;
 
@@ -36,6 +36,10 @@ struct recorder {
 void probe_options_from_settings(const struct settings *settings, const char *root,
                                  struct probe_options *ret_options);
 
+/* Attaches the probes. It starts no thread, so that privileges can be dropped after it. */
+int recorder_attach(struct recorder *recorder, struct error *error);
+/* In its place, or after it has failed: every signal is off for this reason. */
+int recorder_attach_nothing(struct recorder *recorder, const struct error *why);
 int recorder_start(struct recorder *recorder, struct error *error);
 /* Calls `callback` whenever `fd` is readable. */
 int recorder_watch(struct recorder *recorder, int fd, event_callback_fn callback, void *context);

@@ -276,4 +276,5 @@ void ledger_stats(const struct ledger *ledger, struct ledger_stats *ret_stats)
 {
     *ret_stats = ledger->stats;
     ret_stats->pods = HASH_COUNT(ledger->entries);
+    ret_stats->max_pods = ledger->options.max_pods;
 }

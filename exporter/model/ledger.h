@@ -41,7 +41,7 @@ struct ledger_options {
 };
 
 struct ledger_stats {
-    size_t pods;
+    size_t pods, max_pods;
     uint64_t pods_never_named;
     uint64_t refused; /* times that a full ledger sent a pod's measures to the unknown class */
 };

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <sys/param.h>
 #include <uthash.h>
 
 #include "exporter/base/clock.h"
@@ -234,6 +235,17 @@ void series_table_expire(struct series_table *table, uint64_t cutoff_ns)
         HASH_DEL(table->series, series);
         free(series);
     }
+}
+
+size_t series_table_fullest(const struct series_table *table)
+{
+    size_t points[FAMILY_COUNT] = {0}, most = 0;
+
+    for (const struct series *series = table->series; series; series = series->hh.next) {
+        points[series->key.family]++;
+        most = MAX(most, points[series->key.family]);
+    }
+    return most;
 }
 
 static void label_point(struct arena *arena, struct attrs *attrs, const struct series_key *key)

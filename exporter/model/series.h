@@ -20,6 +20,8 @@ void series_table_add_exemplars(struct series_table *table, const char *namespac
                                 const char *workload_class, const struct span *span);
 /* Forgets series that have not grown since `cutoff_ns`. */
 void series_table_expire(struct series_table *table, uint64_t cutoff_ns);
+/* The points of the metric that has the most. */
+size_t series_table_fullest(const struct series_table *table);
 /* The points borrow from the table until it next changes. */
 void series_table_export(const struct series_table *table, struct arena *arena,
                          struct metric_set *set);

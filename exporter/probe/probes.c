@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/probe/tallies.h"
 
 static const struct probe_type *const types[SIGNAL_COUNT] = {
@@ -32,6 +33,8 @@ struct probes {
     struct probe each[SIGNAL_COUNT];
     struct error errors[SIGNAL_COUNT];
     const char *why_off[SIGNAL_COUNT];
+    uint64_t last_read_ns[SIGNAL_COUNT];
+    size_t last_sightings[SIGNAL_COUNT];
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -154,6 +157,20 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
     return 0;
 }
 
+int probes_new_off(const struct error *why, struct probes **ret_probes)
+{
+    struct probes *probes = calloc(1, sizeof(*probes));
+
+    if (!probes)
+        return -ENOMEM;
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        probes->errors[i] = *why;
+        probes->why_off[i] = probes->errors[i].text;
+    }
+    *ret_probes = probes;
+    return 0;
+}
+
 void probes_free(struct probes *probes)
 {
     for (int i = 0; probes && i < SIGNAL_COUNT; i++)
@@ -190,10 +207,13 @@ bool probes_tick(struct probes *probes)
 void probes_read(struct probes *probes, bool last)
 {
     FOR_EACH_RUNNING (probe, probes) {
+        size_t signal = probe - probes->each;
+
         if (probe->type->read)
             probe->type->read(probe, last);
-        tallies_read(probe);
-        sightings_read(probe);
+        if (tallies_read(probe) == 0)
+            probes->last_read_ns[signal] = clock_wall_ns();
+        probes->last_sightings[signal] = sightings_read(probe);
     }
     probes_read_events(probes);
 }
@@ -217,14 +237,58 @@ void probes_stats(const struct probes *probes, enum signal_id signal, struct pro
 {
     const struct probe *probe = &probes->each[signal];
     struct probe_stats stats = {.events_skipped = probe->events_skipped,
-                                .tallies = probe->tally_count};
+                                .last_read_ns = probes->last_read_ns[signal]};
 
     if (!probes->why_off[signal]) {
         memcpy(stats.losses, probe->loader.losses, LOSS_COUNT * sizeof(*stats.losses));
         stats.losses[LOSS_COUNT] = loader_missed_runs(&probe->loader);
         stats.lost = stats.losses[LOSS_TALLIES_FULL] + stats.losses[LOSS_TRACKING_FULL] +
                      stats.losses[LOSS_UNMATCHED] + stats.losses[LOSS_COUNT];
-        stats.max_tallies = bpf_map__max_entries(loader_map(&probe->loader, "tallies"));
     }
     *ret_stats = stats;
+}
+
+static struct probe_table describe_table(const struct probes *probes, enum signal_id signal,
+                                         const struct bpf_map *map)
+{
+    struct probe_table table = {.limit = bpf_map__max_entries(map)};
+    const char *name = bpf_map__name(map);
+
+    if (strcmp(name, "tallies") == 0) {
+        snprintf(table.name, sizeof(table.name), "%s", signal_name(signal));
+        table.used = probes->each[signal].tally_count;
+    } else if (strcmp(name, "sightings") == 0) { /* each reading empties it */
+        snprintf(table.name, sizeof(table.name), "%s.names", signal_name(signal));
+        table.used = probes->last_sightings[signal];
+    } else if (strcmp(name, "slot_of_task") == 0) {
+        snprintf(table.name, sizeof(table.name), "threads");
+        table.used = map_count_entries(map);
+    } else {
+        snprintf(table.name, sizeof(table.name), "%s.%s", signal_name(signal), name);
+        table.used = map_count_entries(map);
+    }
+    return table;
+}
+
+size_t probes_tables(const struct probes *probes, enum signal_id signal,
+                     struct probe_table tables[PROBE_MAX_TABLES])
+{
+    const struct bpf_map *map;
+    size_t count = 0;
+
+    if (probes->why_off[signal])
+        return 0;
+    /* A map that a probe does not use has one entry. */
+    bpf_object__for_each_map(map, *probes->each[signal].loader.generic->obj)
+    {
+        if (bpf_map__type(map) == BPF_MAP_TYPE_HASH && bpf_map__max_entries(map) > 1 &&
+            count < PROBE_MAX_TABLES)
+            tables[count++] = describe_table(probes, signal, map);
+    }
+    return count;
+}
+
+const char *probes_libbpf_version(void)
+{
+    return libbpf_version_string() + strlen("v");
 }

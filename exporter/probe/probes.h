@@ -4,7 +4,7 @@
 #include "exporter/base/error.h"
 #include "exporter/probe/sink.h"
 
-enum { PROBE_LOSS_KINDS = 7 };
+enum { PROBE_LOSS_KINDS = 7, PROBE_MAX_TABLES = 8 };
 
 extern const char *const probe_loss_names[PROBE_LOSS_KINDS];
 
@@ -12,7 +12,13 @@ struct probe_stats {
     uint64_t losses[PROBE_LOSS_KINDS];
     uint64_t lost;           /* the losses that leave totals short */
     uint64_t events_skipped; /* by the rate limit, which is no loss */
-    size_t tallies, max_tallies;
+    uint64_t last_read_ns;   /* since the Unix epoch; 0 before the first good reading */
+};
+
+/* A kernel map that refuses entries when it is full. */
+struct probe_table {
+    char name[32];
+    size_t used, limit;
 };
 
 struct probes;
@@ -24,6 +30,8 @@ bool probes_kernel_is_too_old(void);
 /* `options` must outlive the probes. */
 int probes_start(const struct probe_options *options, struct probes **ret_probes,
                  struct error *error);
+/* For a host that cannot be watched: every signal is off, for the same reason. */
+int probes_new_off(const struct error *why, struct probes **ret_probes);
 void probes_free(struct probes *probes);
 DEFINE_AUTO(struct probes *, probes_free)
 
@@ -41,3 +49,7 @@ void probes_next_window(struct probes *probes);
 uint64_t probes_kernel_memory(struct probes *probes, unsigned cpus);
 void probes_stats(const struct probes *probes, enum signal_id signal,
                   struct probe_stats *ret_stats);
+/* Returns how many there are. It counts their entries, so it is for snapshots only. */
+size_t probes_tables(const struct probes *probes, enum signal_id signal,
+                     struct probe_table tables[PROBE_MAX_TABLES]);
+const char *probes_libbpf_version(void);

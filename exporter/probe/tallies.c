@@ -78,7 +78,7 @@ static void read_tally(struct probe *probe, int fd, const struct tally_key *key,
     }
 }
 
-void tallies_read(struct probe *probe)
+int tallies_read(struct probe *probe)
 {
     int fd = bpf_map__fd(loader_map(&probe->loader, "tallies")), result = 0;
     struct tally_key keys[BATCH];
@@ -91,6 +91,7 @@ void tallies_read(struct probe *probe)
             read_tally(probe, fd, &keys[i], &values[i]);
     }
     probe->tally_count = HASH_COUNT(probe->readings);
+    return result == -ENOENT ? 0 : result;
 }
 
 void tallies_forget(struct probe *probe)
@@ -99,20 +100,37 @@ void tallies_forget(struct probe *probe)
         forget(probe, probe->readings);
 }
 
-void sightings_read(struct probe *probe)
+size_t sightings_read(struct probe *probe)
 {
     int fd = bpf_map__fd(loader_map(&probe->loader, "sightings")), result = 0;
     struct sighting_key keys[BATCH];
     struct sighting values[BATCH];
+    size_t total = 0;
 
     for (__u32 position = 0; result == 0 && probe->type->on_sighting;) {
         __u32 count = BATCH;
         result =
             bpf_map_lookup_and_delete_batch(fd, &position, &position, keys, values, &count, NULL);
-        for (__u32 i = 0; (result == 0 || result == -ENOENT) && i < count; i++)
+        for (__u32 i = 0; (result == 0 || result == -ENOENT) && i < count; i++, total++)
             probe->type->on_sighting(probe, &keys[i], &values[i],
                                      probe_measures(probe, keys[i].cgroup));
     }
+    return total;
+}
+
+size_t map_count_entries(const struct bpf_map *map)
+{
+    AUTO(free) void *keys = calloc(BATCH, bpf_map__key_size(map));
+    AUTO(free) void *values = calloc(BATCH, bpf_map__value_size(map));
+    int result = keys && values ? 0 : -ENOMEM;
+    size_t total = 0;
+
+    for (__u32 position = 0; result == 0;) {
+        __u32 count = BATCH;
+        result = bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys, values, &count, NULL);
+        total += result == 0 || result == -ENOENT ? count : 0;
+    }
+    return total;
 }
 
 uint64_t tally_add_histogram(const struct tally *tally, struct histogram histogram,

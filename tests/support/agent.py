@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -83,10 +84,10 @@ def _as_a_pod(directory, root):
 class Agent:
     """Use as a context manager. `root` is the test's own cgroup directory."""
 
-    def __init__(self, directory, root, *flags, as_pod=True, env=None):
+    def __init__(self, directory, root, *flags, as_pod=True, env=None, prefix=()):
         self.store, self._log = Path(directory) / "store", Path(directory) / "agent.log"
         program, root = _as_a_pod(Path(directory), root) if as_pod else ([RUNPROBE], root)
-        self._command = [*program, "agent", "--cgroup-root", root, "--store", self.store]
+        self._command = [*prefix, *program, "agent", "--cgroup-root", root, "--store", self.store]
         self._command += ["--listen", "127.0.0.1:0", "--window", "1s", *flags]
         self._env = clean_environment(env)
 
@@ -133,6 +134,13 @@ class Agent:
         with LOOPBACK.open(self.url + path, timeout=60) as reply:
             return reply.read().decode()
 
+    def status(self, path):
+        try:
+            self.get(path)
+        except urllib.error.HTTPError as refusal:
+            return refusal.code
+        return 200
+
     def samples(self):
         """(name, labels, value) of each Prometheus sample. A scrape reads the probes afresh."""
         found = SAMPLE.findall(self.get("/metrics"))
@@ -144,6 +152,15 @@ class Agent:
         return sum(
             value for n, has, value in samples if n == name and labels.items() <= has.items()
         )
+
+    def tables(self):
+        """{table: (used, limit)}"""
+        found = {(name, has.get("runprobe_table")): value for name, has, value in self.samples()}
+        return {
+            table: (value, found["runprobe_agent_table_limit", table])
+            for (name, table), value in found.items()
+            if name == "runprobe_agent_table_used"
+        }
 
     def losses(self):
         """{(source, cause): count} of all that is not zero."""

@@ -82,8 +82,8 @@ class Node:
 
 
 @contextlib.contextmanager
-def run_node(directory, *flags, as_pod=True, env=None):
+def run_node(directory, *flags, **options):
     with cgroups.subtree() as root, FakeApiServer() as api:
         flags = ("--kubeconfig", api.kubeconfig, "--node-name", NODE_NAME, *flags)
-        with Agent(directory, root.path, *flags, as_pod=as_pod, env=env) as agent:
+        with Agent(directory, root.path, *flags, **options) as agent:
             yield Node(root, api, agent)
