@@ -47,12 +47,11 @@ static void emit_span(void *context, const struct trace_id *run, int64_t slice,
 {
     struct outputs *outputs = context;
     struct error error;
-    bool failed = store_append(outputs->store, run, slice, span, &error) < 0;
+    bool failed = otlp_sender_store_span(outputs->sender, outputs->store, run, slice, span, &error) < 0;
 
     if (failed && !outputs->store_failing)
         log_warn("%s", error.text);
     outputs->store_failing = failed;
-    otlp_sender_add_span(outputs->sender, span);
 }
 
 static void read_stored(void *context, const struct trace_id *run, int64_t slice, const char *pod,
@@ -124,6 +123,19 @@ static int plan_traces(struct outputs *outputs, const char *store, struct error 
     return trace_plan_new(&options, &outputs->plan) < 0 ? error_no_memory(error) : 0;
 }
 
+/* A full disk can pass, and spans are sent from memory meanwhile. */
+static int open_store(struct outputs *outputs, const char *store, struct error *error)
+{
+    uint64_t max_bytes = outputs->settings->store_max_bytes;
+    int result = store_open(store, max_bytes, &outputs->store, error);
+
+    if (result != -ENOSPC && result != -EDQUOT)
+        return result;
+    log_warn("%s", error->text);
+    outputs->store_failing = true;
+    return store_new(store, max_bytes, &outputs->store, error);
+}
+
 int outputs_open(struct outputs *outputs, const struct settings *settings, const char *store,
                  const char *instance, struct error *error)
 {
@@ -137,13 +149,19 @@ int outputs_open(struct outputs *outputs, const struct settings *settings, const
     describe_agent(outputs, instance);
     if (outputs->arena.failed)
         return error_no_memory(error);
-    return store_open(store, settings->store_max_bytes, &outputs->store, error)
+    return open_store(outputs, store, error)
                ?: plan_traces(outputs, instance ? NULL : store, error);
 }
 
 int outputs_start(struct outputs *outputs, struct error *error)
 {
-    return otlp_sender_new(&outputs->config, &outputs->sender, error);
+    int result = otlp_sender_new(&outputs->config, &outputs->sender, error);
+
+    /* exec has no later self, and leaves the spans of those who share its store alone. */
+    if (result == 0 && outputs->stored &&
+        otlp_sender_replay_from(outputs->sender, outputs->store, outputs->settings->replay_rate) < 0)
+        return error_no_memory(error);
+    return result;
 }
 
 void outputs_emit_window(void *context, struct window *window)
@@ -185,6 +203,7 @@ void outputs_tick(struct outputs *outputs)
         trace_plan_recall(outputs->plan, &outputs->to_recall[--outputs->to_recall_count], now_ns);
     }
     trace_plan_expire(outputs->plan, now_ns);
+    otlp_sender_tick(outputs->sender);
 }
 
 void outputs_flush(struct outputs *outputs)

@@ -43,7 +43,7 @@ const char *lane_item_name(enum otlp_signal signal)
 const char *lane_drop_name(enum drop_reason reason)
 {
     static const char *const names[DROP_REASONS] = {"queue_full", "refused", "too_large",
-                                                    "out_of_memory"};
+                                                    "out_of_memory", "evicted", "damaged"};
 
     return names[reason];
 }
@@ -120,7 +120,8 @@ static void settle(struct lane *lane, const struct outcome *outcome)
         lane->backoff = (struct backoff){0};
     if (outcome->verdict != VERDICT_ACCEPTED || rejected)
         lane->stats.last_failure = outcome->why;
-    queue_end_batch(&lane->queue, outcome->verdict == VERDICT_RETRY);
+    lane->stats.retrying = outcome->verdict == VERDICT_RETRY;
+    queue_end_batch(&lane->queue, lane->stats.retrying);
     lane->dropping &= lane->queue.head != NULL;
     lane->rest_at_ns = lane->transport->rest ? clock_monotonic_ns() + REST_AFTER_NS : NEVER;
     pthread_cond_broadcast(&lane->changed);
@@ -238,15 +239,28 @@ void lane_count_drop(struct lane *lane, enum drop_reason reason, size_t items)
                  lane->target->host, lane->target->port, lane_drop_name(reason));
 }
 
-void lane_push(struct lane *lane, struct parcel *parcel)
+static bool has_room(const struct lane *lane, size_t items, size_t size)
 {
     const struct load *held = &lane->queue.held;
 
+    return held->items + items <= lane->max_items && held->size + size <= LANE_MAX_QUEUED_BYTES;
+}
+
+bool lane_has_room(struct lane *lane)
+{
+    pthread_mutex_lock(&lane->lock);
+    bool result = has_room(lane, 1, OTLP_MAX_REQUEST_BYTES);
+    pthread_mutex_unlock(&lane->lock);
+    return result;
+}
+
+static void push(struct lane *lane, struct parcel *parcel)
+{
     parcel->queued_ns = clock_monotonic_ns();
     pthread_mutex_lock(&lane->lock);
     uint64_t planned_ns = next_attempt_ns(lane);
-    bool fits = held->items + parcel->items <= lane->max_items &&
-                held->size + parcel->size <= LANE_MAX_QUEUED_BYTES;
+    bool fits = has_room(lane, parcel->items, parcel->size);
+    lane->stats.taken += fits;
     if (fits)
         queue_push(&lane->queue, parcel);
     if (next_attempt_ns(lane) < planned_ns)
@@ -256,6 +270,21 @@ void lane_push(struct lane *lane, struct parcel *parcel)
         lane_count_drop(lane, DROP_QUEUE_FULL, parcel->items);
         free(parcel);
     }
+}
+
+void lane_push_request(struct lane *lane, const ProtobufCMessage *request, size_t items)
+{
+    size_t size = request ? protobuf_c_message_get_packed_size(request) : 0;
+    bool too_large = size > OTLP_MAX_REQUEST_BYTES;
+    struct parcel *parcel = request && !too_large ? malloc(sizeof(*parcel) + size) : NULL;
+
+    if (!parcel) {
+        lane_count_drop(lane, too_large ? DROP_TOO_LARGE : DROP_NO_MEMORY, items);
+        return;
+    }
+    *parcel = (struct parcel){.items = items, .size = size};
+    protobuf_c_message_pack(request, parcel->bytes);
+    push(lane, parcel);
 }
 
 void lane_supersede(struct lane *lane)

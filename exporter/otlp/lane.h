@@ -1,16 +1,23 @@
 /* One signal's way out: a bounded queue, and a thread that sends it in batches and retries. */
 #pragma once
 
+#include <protobuf-c/protobuf-c.h>
+
 #include "exporter/otlp/env.h"
 #include "exporter/otlp/queue.h"
 
 enum { LANE_MAX_QUEUED_BYTES = 16 << 20 };
 
-enum drop_reason { DROP_QUEUE_FULL, DROP_REFUSED, DROP_TOO_LARGE, DROP_NO_MEMORY, DROP_REASONS };
+enum drop_reason { DROP_QUEUE_FULL, DROP_REFUSED, DROP_TOO_LARGE, DROP_NO_MEMORY,
+ DROP_EVICTED, /* from the store, before it was sent */
+ DROP_DAMAGED, /* in the store */
+ DROP_REASONS };
 
 struct lane_stats {
     uint64_t exported, rejected, dropped[DROP_REASONS]; /* items */
     uint64_t retries;
+    uint64_t taken; /* parcels, which leave in the order taken unless they are superseded */
+    bool retrying;  /* the last attempt failed, and will be made again */
     struct load queued;
     struct error last_failure;
 };
@@ -22,8 +29,10 @@ int lane_new(const struct otlp_config *config, enum otlp_signal signal, struct l
 void lane_free(struct lane *lane);
 DEFINE_AUTO(struct lane *, lane_free)
 
-/* Takes the parcel. */
-void lane_push(struct lane *lane, struct parcel *parcel);
+/* `request` is NULL when it could not be built. What cannot be queued is dropped and counted. */
+void lane_push_request(struct lane *lane, const ProtobufCMessage *request, size_t items);
+/* For one more item, of any size. */
+bool lane_has_room(struct lane *lane);
 void lane_supersede(struct lane *lane);
 void lane_count_drop(struct lane *lane, enum drop_reason reason, size_t items);
 struct lane_stats lane_stats(struct lane *lane);

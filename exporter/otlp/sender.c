@@ -9,6 +9,7 @@
 #include "exporter/otlp/health.h"
 #include "exporter/otlp/json_encode.h"
 #include "exporter/otlp/lane.h"
+#include "exporter/otlp/outbox.h"
 #include "exporter/otlp/transport.h"
 
 /* Points are encoded a few at a time, which bounds the memory that a large snapshot takes. */
@@ -17,6 +18,7 @@ enum { POINTS_PER_PARCEL = 256, MAX_UNSENT_DELTAS = 20000 };
 struct otlp_sender {
     const struct otlp_config *config;
     struct lane *lanes[OTLP_SIGNAL_COUNT]; /* NULL without an endpoint */
+    struct outbox *outbox; /* NULL unless spans are replayed */
     struct delta delta;
 };
 
@@ -43,6 +45,7 @@ void otlp_sender_free(struct otlp_sender *sender)
 {
     if (!sender)
         return;
+    outbox_free(sender->outbox);
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++)
         lane_free(sender->lanes[signal]);
     delta_done(&sender->delta);
@@ -69,21 +72,6 @@ static void print_request(const ProtobufCMessage *request)
         fwrite(line, 1, size, stderr);
 }
 
-static void queue_request(struct lane *lane, const ProtobufCMessage *request, size_t items)
-{
-    size_t size = request ? protobuf_c_message_get_packed_size(request) : 0;
-    bool too_large = size > OTLP_MAX_REQUEST_BYTES;
-    struct parcel *parcel = request && !too_large ? malloc(sizeof(*parcel) + size) : NULL;
-
-    if (!parcel) {
-        lane_count_drop(lane, too_large ? DROP_TOO_LARGE : DROP_NO_MEMORY, items);
-        return;
-    }
-    *parcel = (struct parcel){.items = items, .size = size};
-    protobuf_c_message_pack(request, parcel->bytes);
-    lane_push(lane, parcel);
-}
-
 /* `request` is NULL when it could not be built. */
 static void export_request(struct otlp_sender *sender, enum otlp_signal signal,
                            const ProtobufCMessage *request, size_t items)
@@ -91,7 +79,7 @@ static void export_request(struct otlp_sender *sender, enum otlp_signal signal,
     if (request && sender->config->targets[signal].console)
         print_request(request);
     if (sender->lanes[signal])
-        queue_request(sender->lanes[signal], request, items);
+        lane_push_request(sender->lanes[signal], request, items);
 }
 
 void otlp_sender_add_span(struct otlp_sender *sender, const struct span *span)
@@ -101,6 +89,35 @@ void otlp_sender_add_span(struct otlp_sender *sender, const struct span *span)
     if (is_wanted(sender, OTLP_TRACES))
         export_request(sender, OTLP_TRACES, encode_span(&arena, span, &sender->config->span_limits),
                        1);
+}
+
+int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store, uint64_t rate)
+{
+    struct lane *lane = sender->lanes[OTLP_TRACES];
+
+    return lane ? outbox_new(store, lane, &sender->config->span_limits, rate, &sender->outbox) : 0;
+}
+
+int otlp_sender_store_span(struct otlp_sender *sender, struct store *store, const struct trace_id *run,
+                           int64_t slice, const struct span *span, struct error *error)
+{
+    AUTO_ARENA arena = {0};
+
+    if (!sender->outbox) {
+        otlp_sender_add_span(sender, span);
+        return store_append(store, run, slice, span, error);
+    }
+    const ProtobufCMessage *printed = sender->config->targets[OTLP_TRACES].console
+        ? encode_span(&arena, span, &sender->config->span_limits) : NULL;
+    if (printed)
+        print_request(printed);
+    return outbox_add(sender->outbox, run, slice, span, error);
+}
+
+void otlp_sender_tick(struct otlp_sender *sender)
+{
+    if (sender->outbox)
+        outbox_tick(sender->outbox);
 }
 
 /* Returns false, having done nothing, if fewer points must be taken. */
@@ -185,6 +202,12 @@ static void add_lane_health(const struct lane_stats *stats, const char *signal, 
 void otlp_sender_add_health(struct otlp_sender *sender, struct arena *arena,
                             struct metric_set *metrics)
 {
+    static const struct health_metric backlog = {"runprobe.agent.export.backlog", "By",
+        "Stored spans that wait for the receiver to take them", METRIC_GAUGE};
+
+    if (sender->outbox)
+        health_add(arena, metrics, &backlog, outbox_backlog(sender->outbox),
+                   HEALTH_LABELS("runprobe.export.signal", "traces"));
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++) {
         if (!sender->lanes[signal])
             continue;
@@ -225,6 +248,8 @@ int otlp_sender_flush(struct otlp_sender *sender, uint64_t timeout_ns, struct er
     if (__builtin_add_overflow(clock_monotonic_ns(), timeout_ns, &deadline_ns))
         deadline_ns = UINT64_MAX;
     export_deltas(sender);
+    if (sender->outbox)
+        outbox_hurry(sender->outbox, timeout_ns);
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++)
         if (sender->lanes[signal])
             lane_hurry(sender->lanes[signal]);
@@ -234,5 +259,9 @@ int otlp_sender_flush(struct otlp_sender *sender, uint64_t timeout_ns, struct er
         lane_wait(sender->lanes[signal], deadline_ns);
         describe_loss(sender, signal, &losses);
     }
+    uint64_t kept = sender->outbox ? outbox_settle(sender->outbox) : 0;
+    if (kept)
+        error_format(&losses, "%s%s%" PRIu64 " spans wait in the store for the next start", losses.text,
+                     losses.text[0] ? "; " : "", kept);
     return losses.text[0] ? error_set(error, -EIO, "%s", losses.text) : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "exporter/model/metric.h"
 #include "exporter/otlp/env.h"
+#include "exporter/otlp/store.h"
 
 struct otlp_sender;
 
@@ -19,6 +20,17 @@ DEFINE_AUTO(struct otlp_sender *, otlp_sender_free)
 /* Neither keeps its argument. What does not fit in the queue is dropped and counted. */
 void otlp_sender_add_span(struct otlp_sender *sender, const struct span *span);
 void otlp_sender_add_metrics(struct otlp_sender *sender, const struct metric_set *metrics);
+
+/*
+ * From now on a stored span waits in `store`, which must outlive the sender, until the receiver has
+ * it. So do those that an earlier process left. A backlog goes at `rate` spans a second.
+ */
+int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store, uint64_t rate);
+/* Gives the result of store_append(), and sends the span whatever that is. */
+int otlp_sender_store_span(struct otlp_sender *sender, struct store *store, const struct trace_id *run,
+                           int64_t slice, const struct span *span, struct error *error);
+/* Once a second, for the replay. */
+void otlp_sender_tick(struct otlp_sender *sender);
 
 bool otlp_sender_wants_metrics(const struct otlp_sender *sender);
 

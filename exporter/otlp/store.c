@@ -25,7 +25,7 @@ struct store {
     bool made_ledger, lock_is_stuck;
     struct store_usage usage;
     struct store_evictions evictions;
-    uint64_t failed_writes;
+    uint64_t written_bytes, failed_writes;
 };
 
 /* A writer that is stopped while it holds the lock delays this one once, not at every line. */
@@ -51,8 +51,8 @@ static int lock_ledger(struct store *store)
     struct stat status;
     AUTO(close) int fd = store_dir_open_file(&store->dir, LEDGER_NAME, &status);
 
-    if (fd == -ENOENT && store_dir_open(&store->dir, store->path) == 0) /* it was removed */
-        fd = store_dir_open_file(&store->dir, LEDGER_NAME, &status);
+    if (fd == -ENOENT || store->dir.fd < 0) /* it was removed, or never made */
+        fd = store_dir_open(&store->dir, store->path) ?: store_dir_open_file(&store->dir, LEDGER_NAME, &status);
     if (fd < 0)
         return fd;
     store->made_ledger |= status.st_size == 0;
@@ -121,7 +121,7 @@ static int prove_writable(struct store *store, struct error *error)
     return result < 0 ? explain(store, LEDGER_NAME, result, error) : 0;
 }
 
-int store_open(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error)
+int store_new(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error)
 {
     AUTO(store_free) struct store *store = calloc(1, sizeof(*store));
 
@@ -130,7 +130,18 @@ int store_open(const char *dir, uint64_t max_bytes, struct store **ret_store, st
     *store = (struct store){.path = strdup(dir), .dir.fd = -1, .max_bytes = max_bytes};
     if (!store->path)
         return error_no_memory(error);
-    int result = store_dir_open(&store->dir, dir);
+    *ret_store = TAKE(store);
+    return 0;
+}
+
+int store_open(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error)
+{
+    AUTO(store_free) struct store *store = NULL;
+    int result = store_new(dir, max_bytes, &store, error);
+
+    if (result < 0)
+        return result;
+    result = store_dir_open(&store->dir, dir);
     result = result < 0 ? explain(store, "", result, error) : prove_writable(store, error);
     if (result == 0)
         *ret_store = TAKE(store);
@@ -233,8 +244,26 @@ int store_append(struct store *store, const struct trace_id *run, int64_t slice,
 
     if (result == 0)
         result = append_line(store, run, slice, line, size, error);
+    store->written_bytes += result == 0 ? size : 0;
     store->failed_writes += result < 0;
     return result;
+}
+
+const char *store_path(const struct store *store)
+{
+    return store->path;
+}
+
+bool store_lacks(const struct store *store, const struct trace_id *run, int64_t slice)
+{
+    struct stat status;
+
+    return fstatat(store->dir.fd, store_name_of(run, slice).text, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+}
+
+struct store_totals store_totals(const struct store *store)
+{
+    return (struct store_totals){store->written_bytes, store->evictions.slice_bytes + store->evictions.run_bytes};
 }
 
 void store_add_health(const struct store *store, struct arena *arena, struct metric_set *metrics)

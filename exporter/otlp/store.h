@@ -11,6 +11,8 @@ struct store;
 
 /* Creates `dir` if need be, and proves that it can be written. */
 int store_open(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error);
+/* With no such proof, for a disk that is full: each append tries again. */
+int store_new(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error);
 void store_free(struct store *store);
 DEFINE_AUTO(struct store *, store_free)
 
@@ -24,6 +26,17 @@ void store_set_owner(struct store *store, uid_t uid, gid_t gid);
  */
 int store_append(struct store *store, const struct trace_id *run, int64_t slice,
                  const struct span *span, struct error *error);
+
+const char *store_path(const struct store *store);
+/* True only if the trace's file is certainly gone. */
+bool store_lacks(const struct store *store, const struct trace_id *run, int64_t slice);
+
+/* By this writer, since it opened the store. */
+struct store_totals {
+    uint64_t written_bytes, evicted_bytes;
+};
+
+struct store_totals store_totals(const struct store *store);
 
 /* Appends runprobe.agent.store.*, with start_ns left at 0. */
 void store_add_health(const struct store *store, struct arena *arena, struct metric_set *metrics);

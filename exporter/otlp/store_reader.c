@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "exporter/otlp/store_dir.h"
+#include "exporter/otlp/store_lines.h"
 
 struct reading {
     span_visitor visitor;
     void *context;
     int visitor_result;
-    bool in_long_line;
     size_t bad_lines;
 };
 
@@ -26,65 +26,20 @@ static int visit(void *context, const struct span *span)
     return reading->visitor_result = reading->visitor(reading->context, span);
 }
 
-static int read_line(struct reading *reading, const char *line, size_t size)
+static int read_lines(struct reading *reading, struct store_lines *lines)
 {
-    if (TAKE_OR(reading->in_long_line, false) || size == 0)
-        return 0;
-    int result = otlp_json_decode_spans(line, size, visit, reading, NULL);
-    if (result != -EBADMSG || reading->visitor_result)
-        return result;
-    reading->bad_lines++;
-    return 0;
-}
+    const char *line;
+    size_t size;
+    int result;
 
-/* Reads the whole lines in the buffer, and moves the rest to its start. */
-static int drain(struct reading *reading, char *buffer, size_t *size)
-{
-    const char *line = buffer, *end = buffer + *size;
-
-    for (const char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
-        int result = read_line(reading, line, newline - line);
-        if (result != 0)
-            return result;
-    }
-    *size = end - line;
-    memmove(buffer, line, *size);
-    if (*size == STORE_MAX_LINE_BYTES) {
-        reading->bad_lines += !reading->in_long_line;
-        reading->in_long_line = true;
-        *size = 0;
-    }
-    return 0;
-}
-
-/* Not getline(), which would hold a line of any length. */
-static int read_lines(struct reading *reading, int fd)
-{
-    AUTO(free) char *buffer = malloc(STORE_MAX_LINE_BYTES);
-    size_t size = 0;
-    int result = buffer ? 0 : -ENOMEM;
-
-    while (result == 0) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer + size, STORE_MAX_LINE_BYTES - size));
-        if (got <= 0)
-            return got < 0 ? -errno : read_line(reading, buffer, size);
-        size += got;
-        result = drain(reading, buffer, &size);
+    while ((result = store_lines_next(lines, &line, &size)) > 0) {
+        result = otlp_json_decode_spans(line, size, visit, reading, NULL);
+        if (result == -EBADMSG && !reading->visitor_result)
+            reading->bad_lines++;
+        else if (result != 0)
+            break;
     }
     return result;
-}
-
-static int open_trace(const char *dir, const char *name)
-{
-    AUTO(close) int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct stat status;
-
-    if (dir_fd < 0)
-        return -errno;
-    AUTO(close) int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return errno == ELOOP ? -ENOENT : -errno;
-    return S_ISREG(status.st_mode) ? TAKE_FD(fd) : -ENOENT;
 }
 
 int store_read_trace(const char *dir, const struct trace_id *run, int64_t slice,
@@ -93,15 +48,16 @@ int store_read_trace(const char *dir, const struct trace_id *run, int64_t slice,
 {
     struct reading reading = {.visitor = visitor, .context = context};
     struct store_name name = store_name_of(run, slice);
-    AUTO(close) int fd = open_trace(dir, name.text);
+    __attribute__((cleanup(store_lines_done))) struct store_lines lines = {0};
+    int result = store_lines_open(&lines, dir, name.text);
 
-    if (fd == -ENOENT)
-        return error_set(error, fd, "the store %s has no %s", dir, name.text);
-    int result = fd < 0 ? fd : read_lines(&reading, fd);
+    if (result == -ENOENT)
+        return error_set(error, result, "the store %s has no %s", dir, name.text);
+    result = result ?: read_lines(&reading, &lines);
     if (result < 0 && !reading.visitor_result)
         return cannot_read(dir, result, error);
     if (ret_bad_lines)
-        *ret_bad_lines = reading.bad_lines;
+        *ret_bad_lines = reading.bad_lines + lines.long_lines;
     return result;
 }
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 from pathlib import Path
+from signal import SIGKILL
 
 import pytest
 from google.protobuf import json_format
@@ -17,7 +18,7 @@ class Exporter:
     """A running drive_export. Lower-case names are set as given, and others after OTEL_."""
 
     def __init__(self, log_path, variables):
-        self.log_path = log_path
+        self.log_path, self.status = log_path, 0
         env = {k if k.islower() else f"OTEL_{k}": str(v) for k, v in variables.items()}
         with log_path.open("w") as log:
             self.process = subprocess.Popen(
@@ -39,8 +40,8 @@ class Exporter:
         _, result, error = line.rstrip("\n").split(" ", 2)
         return int(result), error or output
 
-    def add_spans(self, *spans):
-        text = json_format.MessageToJson(request_of(*spans), indent=None)
+    def add_spans(self, *spans, **resource):
+        text = json_format.MessageToJson(request_of(*spans, **resource), indent=None)
         assert self.run("spans", text) == (0, "")
 
     def add_metrics(self, snapshot):
@@ -62,10 +63,15 @@ class Exporter:
     def log(self):
         return self.log_path.read_text()
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.status = -SIGKILL
+
     def close(self):
         try:
             self.process.stdin.close()
-            assert self.process.wait(PATIENCE_S) == 0, self.log()
+            assert self.process.wait(PATIENCE_S) == self.status, self.log()
         finally:
             self.process.kill()
             self.process.stdout.close()

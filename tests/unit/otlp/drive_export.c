@@ -13,6 +13,8 @@
 
 static struct otlp_sender *sender;
 static struct store *store;
+static uint64_t store_cap = UINT64_MAX;
+static int64_t slice = STORE_RUN_TRACE;
 static struct error error;
 
 static void *must(void *allocated)
@@ -112,8 +114,10 @@ static int print_health(void)
 static int add_span(void *context, const struct span *span)
 {
     (void)context;
+    if (store)
+        return otlp_sender_store_span(sender, store, &span->trace_id, slice, span, &error);
     otlp_sender_add_span(sender, span);
-    return store ? store_append(store, &span->trace_id, STORE_RUN_TRACE, span, &error) : 0;
+    return 0;
 }
 
 static int run(const char *command, const char *argument)
@@ -123,7 +127,21 @@ static int run(const char *command, const char *argument)
     if (strcmp(command, "metrics") == 0 || strcmp(command, "prometheus") == 0)
         return use_metrics(argument, command[0] == 'p');
     if (strcmp(command, "store") == 0)
-        return store_open(argument, UINT64_MAX, &store, &error);
+        return store_open(argument, store_cap, &store, &error);
+    if (strcmp(command, "cap") == 0) {
+        store_cap = strtoull(argument, NULL, 10);
+        return 0;
+    }
+    if (strcmp(command, "slice") == 0) {
+        slice = strtoll(argument, NULL, 10);
+        return 0;
+    }
+    if (strcmp(command, "replay") == 0)
+        return otlp_sender_replay_from(sender, store, strtoull(argument, NULL, 10));
+    if (strcmp(command, "tick") == 0) {
+        otlp_sender_tick(sender);
+        return 0;
+    }
     if (strcmp(command, "flush") == 0)
         return otlp_sender_flush(sender, strtoull(argument, NULL, 10) * NS_PER_S, &error);
     if (strcmp(command, "wants_metrics") == 0)
@@ -147,8 +165,8 @@ int main(void)
         printf("= %d %s\n", result, result < 0 ? error.text : "");
         fflush(stdout);
     }
-    store_free(store);
     otlp_sender_free(sender);
+    store_free(store);
     otlp_config_done(&config);
     return failure != 0;
 }

@@ -38,8 +38,8 @@ def full_span():
     )
 
 
-def request_of(*spans):
-    resource = {"attributes": attrs(pod="trainer-0")}
+def request_of(*spans, **more):
+    resource = {"attributes": attrs(pod="trainer-0", **more)}
     return ExportTraceServiceRequest(
         resource_spans=[{"resource": resource, "scope_spans": [{"spans": spans}]}]
     )
