@@ -1,9 +1,18 @@
+#include <fcntl.h>
+
 #include "exporter/cli/caller.h"
 #include "exporter/cli/commands.h"
+#include "exporter/cli/privileges.h"
 #include "exporter/cli/recorder.h"
 #include "exporter/cli/signals.h"
 #include "exporter/cli/status_server.h"
 #include "exporter/otlp/prometheus.h"
+
+struct agent {
+    struct recorder recorder;
+    struct kube_config *cluster; /* until the pod watch takes it */
+    struct status_server *server;
+};
 
 static bool is_ready(void *context)
 {
@@ -29,45 +38,17 @@ LOOP_CALLBACK(on_stop_signal)
     event_base_loopbreak(context);
 }
 
-static int watch_pods(struct recorder *recorder, struct error *error)
-{
-    const struct settings *settings = recorder->settings;
-    struct kube_config *config = NULL;
-    int result = kube_config_load(settings->kubeconfig, &config, error);
-
-    if (result == -ENOENT && !settings->kubeconfig)
-        return 0;
-    return result ?: pod_watch_start(config, settings->node_name, &recorder->watch, error);
-}
-
-static int serve(struct recorder *recorder, int signal_fd, struct error *error)
-{
-    const struct status_handlers handlers = {is_ready, write_metrics, recorder};
-    AUTO(status_server_free) struct status_server *server = NULL;
-    int result =
-        status_server_new(recorder->loop, recorder->settings->listen, &handlers, &server, error);
-
-    if (result < 0)
-        return result;
-    if (recorder_watch(recorder, signal_fd, on_stop_signal, recorder->loop) < 0)
-        return error_no_memory(error);
-    if (!recorder->watch && is_ready(recorder))
-        log_warn("no cluster was found, so there will be metrics but no runs; give --kubeconfig");
-    log_info("watching %s; listening on %s", is_ready(recorder) ? recorder->mounts.root : "nothing", status_server_address(server));
-    event_base_dispatch(recorder->loop);
-    recorder_finish(recorder);
-    return 0;
-}
-
 /* A fault of the host is borne with --stay-up. A mistake in the settings never is. */
 static int attach(struct recorder *recorder, struct error *error)
 {
     const struct settings *settings = recorder->settings;
+    const char *store = settings->store ?: AGENT_STORE;
     struct error why;
-    int host = probes_check_host(&why) ?: cgroup_mounts_find(settings->cgroup_root, &recorder->mounts, &why);
+    int host = probes_check_host(&why)
+                   ?: cgroup_mounts_find(settings->cgroup_root, &recorder->mounts, &why);
 
     if (host == 0 || settings->stay_up) {
-        int result = outputs_open(&recorder->outputs, settings, settings->store ?: AGENT_STORE, NULL, error);
+        int result = outputs_open(&recorder->outputs, settings, store, NULL, error);
         if (result < 0)
             return result;
     }
@@ -77,15 +58,81 @@ static int attach(struct recorder *recorder, struct error *error)
     return host < 0 && recorder_attach_nothing(recorder, &why) < 0 ? error_no_memory(error) : 0;
 }
 
+/* Leaves `cluster` NULL outside one. */
+static int find_cluster(struct agent *agent, struct error *error)
+{
+    const char *kubeconfig = agent->recorder.settings->kubeconfig;
+    int result = kube_config_load(kubeconfig, &agent->cluster, error);
+
+    return result == -ENOENT && !kubeconfig ? 0 : result;
+}
+
+static int open_listener(struct agent *agent, struct error *error)
+{
+    const struct status_handlers handlers = {is_ready, write_metrics, &agent->recorder};
+
+    return status_server_new(agent->recorder.loop, agent->recorder.settings->listen, &handlers,
+                             &agent->server, error);
+}
+
+/* The token's file is read again for each request. */
+static bool can_go_on(void *context)
+{
+    const struct agent *agent = context;
+    const char *token = agent->cluster ? agent->cluster->token_file : NULL;
+
+    return probes_can_be_read(agent->recorder.probes) &&
+           store_is_permitted(agent->recorder.outputs.store) &&
+           !(token && faccessat(AT_FDCWD, token, R_OK, AT_EACCESS) < 0 && errno == EACCES);
+}
+
+static int drop_privileges(struct agent *agent, struct error *error)
+{
+    /* User stacks are named from the files that other users' processes have mapped. */
+    uint64_t for_user_stacks = CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_READ_SEARCH);
+
+    return privileges_drop(agent->recorder.probe_options.user_stacks ? for_user_stacks : 0, can_go_on, agent, error);
+}
+
+static int watch_pods(struct agent *agent, struct error *error)
+{
+    struct recorder *recorder = &agent->recorder;
+
+    if (!agent->cluster)
+        return 0;
+    return pod_watch_start(TAKE(agent->cluster), recorder->settings->node_name, &recorder->watch, error);
+}
+
+static int serve(struct agent *agent, int signal_fd, struct error *error)
+{
+    struct recorder *recorder = &agent->recorder;
+
+    if (recorder_watch(recorder, signal_fd, on_stop_signal, recorder->loop) < 0)
+        return error_no_memory(error);
+    if (!recorder->watch && is_ready(recorder))
+        log_warn("no cluster was found, so there will be metrics but no runs; give --kubeconfig");
+    log_info("watching %s; listening on %s", is_ready(recorder) ? recorder->mounts.root : "nothing",
+             status_server_address(agent->server));
+    event_base_dispatch(recorder->loop);
+    recorder_finish(recorder);
+    return 0;
+}
+
+static void agent_done(struct agent *agent)
+{
+    status_server_free(agent->server);
+    kube_config_free(agent->cluster);
+    recorder_done(&agent->recorder);
+}
+
 int command_agent(const struct settings *settings)
 {
     AUTO(close) int signal_fd = signals_to_fd((const int[]){SIGINT, SIGTERM, 0});
-    __attribute__((cleanup(recorder_done))) struct recorder recorder = {.settings = settings};
+    __attribute__((cleanup(agent_done))) struct agent agent = {.recorder.settings = settings};
     struct error error;
 
-    if (attach(&recorder, &error) < 0 ||
-        watch_pods(&recorder, &error) < 0 || recorder_start(&recorder, &error) < 0 ||
-        serve(&recorder, signal_fd, &error) < 0)
-        return command_fail(&error);
-    return EXIT_DONE;
+    int result = attach(&agent.recorder, &error) ?: find_cluster(&agent, &error) ?: open_listener(&agent, &error);
+    /* No thread has started yet, so each will inherit what is left. */
+    result = result ?: drop_privileges(&agent, &error) ?: watch_pods(&agent, &error) ?: recorder_start(&agent.recorder, &error) ?: serve(&agent, signal_fd, &error);
+    return result < 0 ? command_fail(&error) : EXIT_DONE;
 }

@@ -222,6 +222,9 @@ int recorder_attach(struct recorder *recorder, struct error *error)
 {
     const struct settings *settings = recorder->settings;
 
+    recorder->loop = event_base_new();
+    if (!recorder->loop)
+        return error_no_memory(error);
     recorder->attribution =
         (struct attribution){&recorder->mounts, .only_pod = recorder->only_pod,
                              .name_foreign_neighbors = settings->name_foreign_neighbors};
@@ -234,15 +237,15 @@ int recorder_attach(struct recorder *recorder, struct error *error)
 int recorder_attach_nothing(struct recorder *recorder, const struct error *why)
 {
     attribution_done(&recorder->attribution);
-    return probes_new_off(why, &recorder->probes);
+    recorder->loop = recorder->loop ?: event_base_new();
+    return recorder->loop ? probes_new_off(why, &recorder->probes) : -ENOMEM;
 }
 
 static int make_tables(struct recorder *recorder)
 {
     const struct settings *settings = recorder->settings;
 
-    recorder->loop = event_base_new();
-    if (!recorder->loop || series_table_new(settings->max_series, &recorder->series) < 0 ||
+    if (series_table_new(settings->max_series, &recorder->series) < 0 ||
         (recorder->watch && pod_table_new(settings->max_cgroups, &recorder->pods) < 0))
         return -ENOMEM;
     recorder->attribution.pods = recorder->pods;

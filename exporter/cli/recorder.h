@@ -36,7 +36,7 @@ struct recorder {
 void probe_options_from_settings(const struct settings *settings, const char *root,
                                  struct probe_options *ret_options);
 
-/* Attaches the probes. It starts no thread, so that privileges can be dropped after it. */
+/* Makes the loop and attaches the probes. It starts no thread, so privileges can be dropped next. */
 int recorder_attach(struct recorder *recorder, struct error *error);
 /* In its place, or after it has failed: every signal is off for this reason. */
 int recorder_attach_nothing(struct recorder *recorder, const struct error *why);

@@ -249,6 +249,25 @@ int store_append(struct store *store, const struct trace_id *run, int64_t slice,
     return result;
 }
 
+static bool is_denied(int dir_fd, const char *name, int mode)
+{
+    return faccessat(dir_fd, name, mode, AT_EACCESS) < 0 && errno == EACCES;
+}
+
+bool store_is_permitted(const struct store *store)
+{
+    AUTO(free) struct store_file *files = NULL;
+    size_t count = 0;
+
+    if (is_denied(AT_FDCWD, store->path, R_OK | W_OK | X_OK) || is_denied(store->dir.fd, LEDGER_NAME, R_OK | W_OK))
+        return false;
+    store_dir_list(store->dir.fd, NULL, &files, &count);
+    for (size_t i = 0; i < count; i++)
+        if (is_denied(store->dir.fd, store_name_of(&files[i].run, files[i].slice).text, R_OK | W_OK))
+            return false;
+    return true;
+}
+
 const char *store_path(const struct store *store)
 {
     return store->path;

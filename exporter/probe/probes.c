@@ -1,5 +1,6 @@
 #include "exporter/probe/probes.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <linux/capability.h>
 #include <malloc.h>
@@ -176,6 +177,33 @@ void probes_free(struct probes *probes)
     for (int i = 0; probes && i < SIGNAL_COUNT; i++)
         close_probe(&probes->each[i]);
     free(probes);
+}
+
+static bool is_permitted(int result)
+{
+    return result != -EPERM && result != -EACCES;
+}
+
+static bool can_be_read(const struct loader *loader)
+{
+    /* The kernel refuses these options as invalid, but only for a caller who may run programs. */
+    LIBBPF_OPTS(bpf_test_run_opts, no_run, .repeat = 1);
+    struct bpf_program *program;
+    struct tally_key key;
+
+    bpf_object__for_each_program (program, *loader->generic->obj)
+        if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT &&
+            !is_permitted(bpf_prog_test_run_opts(bpf_program__fd(program), &no_run)))
+            return false;
+    return is_permitted(bpf_map_get_next_key(bpf_map__fd(loader_map(loader, "tallies")), NULL, &key));
+}
+
+bool probes_can_be_read(const struct probes *probes)
+{
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (!probes->why_off[i] && !can_be_read(&probes->each[i].loader))
+            return false;
+    return true;
 }
 
 const char *const *probes_why_off(const struct probes *probes)

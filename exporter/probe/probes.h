@@ -35,6 +35,8 @@ int probes_new_off(const struct error *why, struct probes **ret_probes);
 void probes_free(struct probes *probes);
 DEFINE_AUTO(struct probes *, probes_free)
 
+/* Whether the kernel lets this thread, with the capabilities that it has now, go on reading. */
+bool probes_can_be_read(const struct probes *probes);
 /* For each signal, NULL if it is on. */
 const char *const *probes_why_off(const struct probes *probes);
 /* Readable when a ring should be read before the next tick; -1 for a signal that is off. */
