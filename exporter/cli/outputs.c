@@ -6,6 +6,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/random.h"
+#include "exporter/model/withhold.h"
 #include "exporter/otlp/store_dir.h"
 #include "exporter/report/source_store.h"
 #include "mapping/run_id.h"
@@ -42,12 +43,27 @@ static void describe_agent(struct outputs *outputs, const char *instance)
     attrs_set_all(arena, resource, &outputs->config.resource);
 }
 
+static void withhold(const struct settings *settings, struct arena *arena, struct span *span)
+{
+    span_withhold(arena, span, (struct withheld){.dns_names = !settings->collect_dns_names,
+        .addresses = !settings->collect_addresses, .stacks = !settings->collect_stacks});
+}
+
 static void emit_span(void *context, const struct trace_id *run, int64_t slice,
-                      const struct span *span)
+                      const struct span *whole)
 {
     struct outputs *outputs = context;
+    AUTO_ARENA arena = {0};
+    struct span span = *whole;
     struct error error;
-    bool failed = otlp_sender_store_span(outputs->sender, outputs->store, run, slice, span, &error) < 0;
+
+    /* A digest can sum windows that were stored under other settings. */
+    withhold(outputs->settings, &arena, &span);
+    if (arena.failed) {
+        log_warn("out of memory: a span is lost");
+        return;
+    }
+    bool failed = otlp_sender_store_span(outputs->sender, outputs->store, run, slice, &span, &error) < 0;
 
     if (failed && !outputs->store_failing)
         log_warn("%s", error.text);
@@ -177,6 +193,7 @@ void outputs_emit_window(void *context, struct window *window)
     uint64_t span_id = random_id();
     memcpy(made.span_id.bytes, &span_id, sizeof(span_id));
     window_to_span(window, &made, &arena, &span);
+    withhold(outputs->settings, &arena, &span);
     if (arena.failed) {
         log_warn("out of memory: a window of run %s is lost", window->pod->run.id);
         return;

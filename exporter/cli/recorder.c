@@ -212,7 +212,7 @@ void probe_options_from_settings(const struct settings *settings, const char *ro
         .event_interval_ns = MIN(settings->window_ns, EVENT_INTERVAL_NS),
         .max_cgroups = settings->max_cgroups,
         .max_threads = settings->max_threads,
-        .user_stacks = settings->user_stacks,
+        .user_stacks = settings->user_stacks && settings->collect_stacks,
     };
     for (int i = 0; i < SIGNAL_COUNT; i++)
         ret_options->enabled[i] = settings->signal_enabled[i];
