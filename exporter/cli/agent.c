@@ -91,7 +91,8 @@ static int drop_privileges(struct agent *agent, struct error *error)
     /* User stacks are named from the files that other users' processes have mapped. */
     uint64_t for_user_stacks = CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_READ_SEARCH);
 
-    return privileges_drop(agent->recorder.probe_options.user_stacks ? for_user_stacks : 0, can_go_on, agent, error);
+    return privileges_drop(agent->recorder.probe_options.user_stacks ? for_user_stacks : 0,
+                           can_go_on, agent, error);
 }
 
 static int watch_pods(struct agent *agent, struct error *error)
@@ -100,7 +101,8 @@ static int watch_pods(struct agent *agent, struct error *error)
 
     if (!agent->cluster)
         return 0;
-    return pod_watch_start(TAKE(agent->cluster), recorder->settings->node_name, &recorder->watch, error);
+    return pod_watch_start(TAKE(agent->cluster), recorder->settings->node_name, &recorder->watch,
+                           error);
 }
 
 static int serve(struct agent *agent, int signal_fd, struct error *error)

@@ -17,9 +17,9 @@ enum { NODES_A_CGROUP = 8 }; /* as attribution_start() sizes the tree */
 
 static const struct metric signal_up =
     GAUGE("signal.up", "{signal}", "1 if a signal is measured; else 0, with the reason");
-static const struct metric signal_last_read = {
-    "runprobe.agent.signal.last_read", "s", "Unix time at which a signal was last read",
-    .kind = METRIC_GAUGE};
+static const struct metric signal_last_read = {"runprobe.agent.signal.last_read", "s",
+                                               "Unix time at which a signal was last read",
+                                               .kind = METRIC_GAUGE};
 static const struct metric build_info =
     GAUGE("build.info", "{build}", "Always 1, with the versions as attributes");
 static const struct metric lost =
@@ -78,7 +78,8 @@ static void put_signal(const struct writer *out, const struct probes *probes, en
         put_loss(out, name, probe_loss_names[i], stats.losses[i]);
     put(out, &events_limited, stats.events_skipped, LABELS("runprobe.signal", name));
     if (stats.last_read_ns)
-        put(out, &signal_last_read, seconds_of(stats.last_read_ns), LABELS("runprobe.signal", name));
+        put(out, &signal_last_read, seconds_of(stats.last_read_ns),
+            LABELS("runprobe.signal", name));
     for (size_t i = 0, count = probes_tables(probes, signal, tables); i < count; i++)
         put_table(out, tables[i].name, tables[i].used, tables[i].limit);
 }
@@ -93,7 +94,8 @@ static void put_attribution(const struct writer *out, const struct recorder *rec
     ledger_stats(attribution->ledger, &ledger);
     put_table(out, "cgroups", tree.nodes, NODES_A_CGROUP * recorder->settings->max_cgroups);
     put_table(out, "windows", ledger.pods, ledger.max_pods);
-    put_table(out, "series", series_table_fullest(recorder->series), recorder->settings->max_series);
+    put_table(out, "series", series_table_fullest(recorder->series),
+              recorder->settings->max_series);
     put_loss(out, "cgroups", "ring_full", cgroup_notices_lost(attribution->notices));
     put_loss(out, "cgroups", "tracking_full", tree.refused);
     put_loss(out, "windows", "tracking_full", ledger.refused);

@@ -45,8 +45,10 @@ static void describe_agent(struct outputs *outputs, const char *instance)
 
 static void withhold(const struct settings *settings, struct arena *arena, struct span *span)
 {
-    span_withhold(arena, span, (struct withheld){.dns_names = !settings->collect_dns_names,
-        .addresses = !settings->collect_addresses, .stacks = !settings->collect_stacks});
+    span_withhold(arena, span,
+                  (struct withheld){.dns_names = !settings->collect_dns_names,
+                                    .addresses = !settings->collect_addresses,
+                                    .stacks = !settings->collect_stacks});
 }
 
 static void emit_span(void *context, const struct trace_id *run, int64_t slice,
@@ -63,7 +65,8 @@ static void emit_span(void *context, const struct trace_id *run, int64_t slice,
         log_warn("out of memory: a span is lost");
         return;
     }
-    bool failed = otlp_sender_store_span(outputs->sender, outputs->store, run, slice, &span, &error) < 0;
+    bool failed =
+        otlp_sender_store_span(outputs->sender, outputs->store, run, slice, &span, &error) < 0;
 
     if (failed && !outputs->store_failing)
         log_warn("%s", error.text);
@@ -175,7 +178,8 @@ int outputs_start(struct outputs *outputs, struct error *error)
 
     /* exec has no later self, and leaves the spans of those who share its store alone. */
     if (result == 0 && outputs->stored &&
-        otlp_sender_replay_from(outputs->sender, outputs->store, outputs->settings->replay_rate) < 0)
+        otlp_sender_replay_from(outputs->sender, outputs->store, outputs->settings->replay_rate) <
+            0)
         return error_no_memory(error);
     return result;
 }

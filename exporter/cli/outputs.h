@@ -39,7 +39,8 @@ int outputs_open(struct outputs *outputs, const struct settings *settings, const
 /* Starts the sender's threads. */
 int outputs_start(struct outputs *outputs, struct error *error);
 void outputs_emit_window(void *context, struct window *window);
-/* Call every second: does a short share of replaying spans, and of rebuilding and closing digests. */
+/* Call every second: does a short share of replaying spans, and of rebuilding and closing digests.
+ */
 void outputs_tick(struct outputs *outputs);
 /* Waits a few seconds for what is queued, and warns of what was not delivered. */
 void outputs_flush(struct outputs *outputs);

@@ -38,7 +38,8 @@ static int set_capabilities(uint64_t effective, uint64_t permitted)
     return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
 }
 
-int privileges_drop(uint64_t wanted, bool (*works)(void *context), void *context, struct error *error)
+int privileges_drop(uint64_t wanted, bool (*works)(void *context), void *context,
+                    struct error *error)
 {
     uint64_t held = effective_set(), kept = held & wanted;
 
@@ -57,6 +58,9 @@ int privileges_drop(uint64_t wanted, bool (*works)(void *context), void *context
     if (result == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         result = -errno;
     if (result < 0)
-        return error_set(error, result, "cannot give up privileges: %s; let the seccomp or LSM policy allow capset() and prctl()", strerror(-result));
+        return error_set(error, result,
+                         "cannot give up privileges: %s; let the seccomp or LSM policy allow "
+                         "capset() and prctl()",
+                         strerror(-result));
     return 0;
 }

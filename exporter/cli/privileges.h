@@ -10,7 +10,8 @@
 #define CAPABILITY(number) (UINT64_C(1) << (number))
 
 /*
- * Keeps those of `wanted` that are held. Of BPF, SYS_ADMIN, DAC_OVERRIDE and DAC_READ_SEARCH it also
- * keeps each without which `works` fails. Sets no_new_privs.
+ * Keeps those of `wanted` that are held. Of BPF, SYS_ADMIN, DAC_OVERRIDE and DAC_READ_SEARCH it
+ * also keeps each without which `works` fails. Sets no_new_privs.
  */
-int privileges_drop(uint64_t wanted, bool (*works)(void *context), void *context, struct error *error);
+int privileges_drop(uint64_t wanted, bool (*works)(void *context), void *context,
+                    struct error *error);

@@ -14,6 +14,7 @@
 #define ENDING_DELAY_NS (100 * NS_PER_MS)
 #define REMOVED_CGROUP_NS (120 * NS_PER_S)
 #define IDLE_SERIES_NS (900 * NS_PER_S)
+#define CLOCK_LEAP_NS (60 * NS_PER_S)
 #define LABEL_PATIENCE_NS (120 * NS_PER_S)
 
 enum { PODS_A_CGROUP = 4 }; /* pods are remembered for a while after their cgroups are gone */
@@ -26,6 +27,21 @@ static struct instant read_clocks(void)
 static struct timeval timeval_of(uint64_t ns)
 {
     return (struct timeval){ns / NS_PER_S, ns % NS_PER_S / NS_PER_US};
+}
+
+/* Series and pods age by the wall clock, so after it leaps they all look old for a while. */
+static void expire_by_wall_clock(struct recorder *recorder, struct instant before,
+                                 struct instant now)
+{
+    if (now.wall_ns > before.wall_ns + (now.monotonic_ns - before.monotonic_ns) + CLOCK_LEAP_NS)
+        recorder->clock_stepped_ns = now.monotonic_ns;
+    if (recorder->clock_stepped_ns &&
+        now.monotonic_ns - recorder->clock_stepped_ns < IDLE_SERIES_NS)
+        return;
+    if (now.wall_ns > IDLE_SERIES_NS)
+        series_table_expire(recorder->series, now.wall_ns - IDLE_SERIES_NS);
+    if (recorder->pods)
+        pod_table_expire(recorder->pods, now.wall_ns);
 }
 
 static void read_probes(struct recorder *recorder, enum ledger_step step)
@@ -41,17 +57,14 @@ static void read_probes(struct recorder *recorder, enum ledger_step step)
         probes_stats(recorder->probes, i, &stats);
         lost[i] = stats.lost;
     }
-    struct instant now = recorder->last_read = read_clocks();
+    struct instant now = read_clocks(), before = TAKE_OR(recorder->last_read, now);
     ledger_step(attribution->ledger, step, lost, now);
     if (step != LEDGER_SETTLE)
         probes_next_window(recorder->probes);
 
     if (attribution->tree && now.monotonic_ns > REMOVED_CGROUP_NS)
         cgroup_tree_expire(attribution->tree, now.monotonic_ns - REMOVED_CGROUP_NS);
-    if (now.wall_ns > IDLE_SERIES_NS)
-        series_table_expire(recorder->series, now.wall_ns - IDLE_SERIES_NS);
-    if (recorder->pods)
-        pod_table_expire(recorder->pods, now.wall_ns);
+    expire_by_wall_clock(recorder, before, now);
 }
 
 static void fill_metrics(struct recorder *recorder, struct arena *arena, struct metric_set *ret_set)

@@ -31,12 +31,14 @@ struct recorder {
     struct event *watchers[RECORDER_MAX_WATCHERS], *window_timer, *ending_timer;
     size_t watcher_count;
     struct instant started, last_read;
+    uint64_t clock_stepped_ns; /* when the wall clock last leapt forward, monotonic */
 };
 
 void probe_options_from_settings(const struct settings *settings, const char *root,
                                  struct probe_options *ret_options);
 
-/* Makes the loop and attaches the probes. It starts no thread, so privileges can be dropped next. */
+/* Makes the loop and attaches the probes. It starts no thread, so privileges can be dropped next.
+ */
 int recorder_attach(struct recorder *recorder, struct error *error);
 /* In its place, or after it has failed: every signal is off for this reason. */
 int recorder_attach_nothing(struct recorder *recorder, const struct error *why);

@@ -12,6 +12,7 @@
 #define END_PATIENCE_NS (3 * NS_PER_S)
 /* Sockets and writeback outlive their processes. */
 #define LINGER_NS (60 * NS_PER_S)
+#define CLOCK_STEP_NS NS_PER_S
 #define NAME_PATIENCE_NS (600 * NS_PER_S)
 
 struct entry {
@@ -81,10 +82,32 @@ static struct instant instant_at(struct instant reference, uint64_t monotonic_ns
                             reference.wall_ns + monotonic_ns - reference.monotonic_ns};
 }
 
+/* It only lingers: its pod has ended, and all that was measured has been handed on. */
+static bool is_spent(const struct entry *entry)
+{
+    for (const struct part *part = entry->parts; part; part = part->next)
+        if (!measures_empty(&part->inbox) || !measures_empty(&part->window))
+            return false;
+    return entry->named && entry->ending_since_ns && (entry->reason_sent || !entry->is_run) &&
+           measures_empty(&entry->unlabelled);
+}
+
+static bool make_room(struct ledger *ledger)
+{
+    if (HASH_COUNT(ledger->entries) < ledger->options.max_pods)
+        return true;
+    for (struct entry *entry = ledger->entries; entry; entry = entry->hh.next) {
+        if (is_spent(entry)) {
+            remove_entry(ledger, entry);
+            return true;
+        }
+    }
+    return false;
+}
+
 static struct entry *add_entry(struct ledger *ledger, const struct owner *owner)
 {
-    bool has_room = HASH_COUNT(ledger->entries) < ledger->options.max_pods;
-    struct entry *entry = has_room ? calloc(1, sizeof(*entry)) : NULL;
+    struct entry *entry = make_room(ledger) ? calloc(1, sizeof(*entry)) : NULL;
 
     if (!entry)
         return NULL;
@@ -196,14 +219,27 @@ static bool empty_inboxes(const struct ledger *ledger, struct entry *entry, bool
     return has_measures;
 }
 
+/*
+ * Costs rest on a window's length, so it must hold across a step of the wall clock. A step forward
+ * leaves a gap. Windows must not overlap, so after a step back they run 1% short until they meet
+ * it.
+ */
+static void keep_length(struct instant *start, struct instant *end)
+{
+    uint64_t length_ns = end->monotonic_ns - start->monotonic_ns;
+
+    if (end->wall_ns > start->wall_ns + length_ns + CLOCK_STEP_NS)
+        start->wall_ns = end->wall_ns - MAX(length_ns, NS_PER_US);
+    end->wall_ns = MAX(end->wall_ns, start->wall_ns + MAX(length_ns - length_ns / 100, NS_PER_US));
+}
+
 static void close_window(struct ledger *ledger, struct entry *entry,
                          const struct standing *standing, bool last, struct instant now)
 {
     uint64_t end_ns = MIN(standing->emptied_ns ?: UINT64_MAX, now.monotonic_ns);
     struct instant end = instant_at(now, MAX(end_ns, entry->window_start.monotonic_ns));
 
-    /* The wall clock can step back; windows must not overlap. */
-    end.wall_ns = MAX(end.wall_ns, entry->window_start.wall_ns + NS_PER_US);
+    keep_length(&entry->window_start, &end);
     struct window window = {
         .pod = standing->pod,
         .start_ns = entry->window_start.wall_ns,

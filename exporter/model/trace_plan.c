@@ -125,6 +125,20 @@ void trace_plan_free(struct trace_plan *plan)
     free(plan);
 }
 
+/* A pod that has ended can be learnt again from the store, should it come back. */
+static bool make_room(struct trace_plan *plan)
+{
+    if (HASH_COUNT(plan->pods) < plan->options.max_pods)
+        return true;
+    for (struct pod *pod = plan->pods; pod; pod = pod->hh.next) {
+        if (pod->ended && !pod->recalling && !pod->behind && !pod->digest.windows) {
+            remove_pod(plan, pod);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A new pod is `recalling`. NULL if there is no room. */
 static struct pod *pod_of(struct trace_plan *plan, const struct trace_id *run,
                           const struct span *span)
@@ -134,7 +148,7 @@ static struct pod *pod_of(struct trace_plan *plan, const struct trace_id *run,
 
     TEXT_COPY(key.pod, span_pod_key(span));
     HASH_FIND(hh, plan->pods, &key, sizeof(key), pod);
-    if (pod || HASH_COUNT(plan->pods) >= plan->options.max_pods || !(pod = malloc(sizeof(*pod))))
+    if (pod || !make_room(plan) || !(pod = malloc(sizeof(*pod))))
         return pod;
     *pod = (struct pod){.key = key, .recalling = true};
     HASH_ADD(hh, plan->pods, key, sizeof(key), pod);

@@ -14,12 +14,14 @@ static bool is_withheld(const char *key, struct withheld withheld)
     return withheld.stacks && text_starts_with(key, "runprobe.stack.");
 }
 
-static struct attrs remaining(struct arena *arena, const struct attrs *attrs, struct withheld withheld)
+static struct attrs remaining(struct arena *arena, const struct attrs *attrs,
+                              struct withheld withheld)
 {
     struct attrs kept = {0};
 
     for (size_t i = 0; i < attrs->count; i++)
-        if (!is_withheld(attrs->items[i].key, withheld) && ARENA_APPEND(arena, kept.items, kept.count))
+        if (!is_withheld(attrs->items[i].key, withheld) &&
+            ARENA_APPEND(arena, kept.items, kept.count))
             kept.items[kept.count - 1] = attrs->items[i];
     return kept;
 }

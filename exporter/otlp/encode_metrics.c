@@ -1,6 +1,7 @@
 #include "exporter/otlp/encode.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "exporter/otlp/encode_common.h"
 
@@ -34,10 +35,10 @@ static void encode_exemplars(const struct series_run *run, const struct metric_p
     *ret_count = count;
 }
 
-/* The three kinds of point have these fields in common, but no type. */
+/* The three kinds of point have these fields in common, but no type. The clock can step back. */
 #define FILL_POINT(out, run, point)                                                                \
     do {                                                                                           \
-        (out)->start_time_unix_nano = (point)->start_ns;                                           \
+        (out)->start_time_unix_nano = MIN((point)->start_ns, (run)->time_ns);                      \
         (out)->time_unix_nano = (run)->time_ns;                                                    \
         encode_attrs((run)->arena, &(point)->attrs, ENCODE_NO_LIMIT, ENCODE_NO_LIMIT,              \
                      &(out)->attributes, &(out)->n_attributes);                                    \

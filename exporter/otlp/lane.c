@@ -42,7 +42,7 @@ const char *lane_item_name(enum otlp_signal signal)
 
 const char *lane_drop_name(enum drop_reason reason)
 {
-    static const char *const names[DROP_REASONS] = {"queue_full", "refused", "too_large",
+    static const char *const names[DROP_REASONS] = {"queue_full",    "refused", "too_large",
                                                     "out_of_memory", "evicted", "damaged"};
 
     return names[reason];

@@ -8,10 +8,15 @@
 
 enum { LANE_MAX_QUEUED_BYTES = 16 << 20 };
 
-enum drop_reason { DROP_QUEUE_FULL, DROP_REFUSED, DROP_TOO_LARGE, DROP_NO_MEMORY,
- DROP_EVICTED, /* from the store, before it was sent */
- DROP_DAMAGED, /* in the store */
- DROP_REASONS };
+enum drop_reason {
+    DROP_QUEUE_FULL,
+    DROP_REFUSED,
+    DROP_TOO_LARGE,
+    DROP_NO_MEMORY,
+    DROP_EVICTED, /* from the store, before it was sent */
+    DROP_DAMAGED, /* in the store */
+    DROP_REASONS
+};
 
 struct lane_stats {
     uint64_t exported, rejected, dropped[DROP_REASONS]; /* items */

@@ -221,7 +221,8 @@ static void replay(struct outbox *outbox, uint64_t spans, uint64_t work_ns)
 {
     uint64_t deadline_ns = clock_monotonic_ns() + work_ns;
 
-    for (; spans > 0 && lane_has_room(outbox->lane) && (outbox->reading || find_work(outbox)); spans--) {
+    for (; spans > 0 && lane_has_room(outbox->lane) && (outbox->reading || find_work(outbox));
+         spans--) {
         if (replay_line(outbox) < 0) {
             stop_reading(outbox);
             return;
@@ -234,7 +235,8 @@ static void replay(struct outbox *outbox, uint64_t spans, uint64_t work_ns)
 int outbox_add(struct outbox *outbox, const struct trace_id *run, int64_t slice,
                const struct span *span, struct error *error)
 {
-    struct unsent_key key = {*run, slice, writer_named(attrs_string(&span->resource, INSTANCE_KEY))};
+    struct unsent_key key = {*run, slice,
+                             writer_named(attrs_string(&span->resource, INSTANCE_KEY))};
     struct unsent_file *file = unsent_file_of(&outbox->unsent, &key);
     uint64_t written = store_totals(outbox->store).written_bytes;
 
@@ -253,7 +255,8 @@ int outbox_add(struct outbox *outbox, const struct trace_id *run, int64_t slice,
         queue_span(outbox, span);
         return result;
     }
-    bool can_go = waiting_in(file) == 1 && !lane_stats(outbox->lane).retrying && lane_has_room(outbox->lane);
+    bool can_go =
+        waiting_in(file) == 1 && !lane_stats(outbox->lane).retrying && lane_has_room(outbox->lane);
     struct ticket *ticket = can_go ? malloc(sizeof(*ticket)) : NULL;
     if (ticket) {
         queue_span(outbox, span);
@@ -281,7 +284,8 @@ static void count_evicted_files(struct outbox *outbox)
     uint64_t evicted = store_totals(outbox->store).evicted_bytes;
     struct unsent_file *file, *next;
 
-    if (TAKE_OR(outbox->evicted_at_sweep, evicted) == evicted && ++outbox->ticks % TICKS_BETWEEN_SWEEPS)
+    if (TAKE_OR(outbox->evicted_at_sweep, evicted) == evicted &&
+        ++outbox->ticks % TICKS_BETWEEN_SWEEPS)
         return;
     HASH_ITER (hh, outbox->unsent.files, file, next)
         if (waiting_in(file) && file != outbox->reading &&

@@ -18,7 +18,7 @@ enum { POINTS_PER_PARCEL = 256, MAX_UNSENT_DELTAS = 20000 };
 struct otlp_sender {
     const struct otlp_config *config;
     struct lane *lanes[OTLP_SIGNAL_COUNT]; /* NULL without an endpoint */
-    struct outbox *outbox; /* NULL unless spans are replayed */
+    struct outbox *outbox;                 /* NULL unless spans are replayed */
     struct delta delta;
 };
 
@@ -98,8 +98,9 @@ int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store, uin
     return lane ? outbox_new(store, lane, &sender->config->span_limits, rate, &sender->outbox) : 0;
 }
 
-int otlp_sender_store_span(struct otlp_sender *sender, struct store *store, const struct trace_id *run,
-                           int64_t slice, const struct span *span, struct error *error)
+int otlp_sender_store_span(struct otlp_sender *sender, struct store *store,
+                           const struct trace_id *run, int64_t slice, const struct span *span,
+                           struct error *error)
 {
     AUTO_ARENA arena = {0};
 
@@ -108,7 +109,8 @@ int otlp_sender_store_span(struct otlp_sender *sender, struct store *store, cons
         return store_append(store, run, slice, span, error);
     }
     const ProtobufCMessage *printed = sender->config->targets[OTLP_TRACES].console
-        ? encode_span(&arena, span, &sender->config->span_limits) : NULL;
+                                          ? encode_span(&arena, span, &sender->config->span_limits)
+                                          : NULL;
     if (printed)
         print_request(printed);
     return outbox_add(sender->outbox, run, slice, span, error);
@@ -202,7 +204,8 @@ static void add_lane_health(const struct lane_stats *stats, const char *signal, 
 void otlp_sender_add_health(struct otlp_sender *sender, struct arena *arena,
                             struct metric_set *metrics)
 {
-    static const struct health_metric backlog = {"runprobe.agent.export.backlog", "By",
+    static const struct health_metric backlog = {
+        "runprobe.agent.export.backlog", "By",
         "Stored spans that wait for the receiver to take them", METRIC_GAUGE};
 
     if (sender->outbox)
@@ -261,7 +264,7 @@ int otlp_sender_flush(struct otlp_sender *sender, uint64_t timeout_ns, struct er
     }
     uint64_t kept = sender->outbox ? outbox_settle(sender->outbox) : 0;
     if (kept)
-        error_format(&losses, "%s%s%" PRIu64 " spans wait in the store for the next start", losses.text,
-                     losses.text[0] ? "; " : "", kept);
+        error_format(&losses, "%s%s%" PRIu64 " spans wait in the store for the next start",
+                     losses.text, losses.text[0] ? "; " : "", kept);
     return losses.text[0] ? error_set(error, -EIO, "%s", losses.text) : 0;
 }

@@ -27,8 +27,9 @@ void otlp_sender_add_metrics(struct otlp_sender *sender, const struct metric_set
  */
 int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store, uint64_t rate);
 /* Gives the result of store_append(), and sends the span whatever that is. */
-int otlp_sender_store_span(struct otlp_sender *sender, struct store *store, const struct trace_id *run,
-                           int64_t slice, const struct span *span, struct error *error);
+int otlp_sender_store_span(struct otlp_sender *sender, struct store *store,
+                           const struct trace_id *run, int64_t slice, const struct span *span,
+                           struct error *error);
 /* Once a second, for the replay. */
 void otlp_sender_tick(struct otlp_sender *sender);
 

@@ -52,7 +52,8 @@ static int lock_ledger(struct store *store)
     AUTO(close) int fd = store_dir_open_file(&store->dir, LEDGER_NAME, &status);
 
     if (fd == -ENOENT || store->dir.fd < 0) /* it was removed, or never made */
-        fd = store_dir_open(&store->dir, store->path) ?: store_dir_open_file(&store->dir, LEDGER_NAME, &status);
+        fd = store_dir_open(&store->dir, store->path)
+                 ?: store_dir_open_file(&store->dir, LEDGER_NAME, &status);
     if (fd < 0)
         return fd;
     store->made_ledger |= status.st_size == 0;
@@ -259,11 +260,13 @@ bool store_is_permitted(const struct store *store)
     AUTO(free) struct store_file *files = NULL;
     size_t count = 0;
 
-    if (is_denied(AT_FDCWD, store->path, R_OK | W_OK | X_OK) || is_denied(store->dir.fd, LEDGER_NAME, R_OK | W_OK))
+    if (is_denied(AT_FDCWD, store->path, R_OK | W_OK | X_OK) ||
+        is_denied(store->dir.fd, LEDGER_NAME, R_OK | W_OK))
         return false;
     store_dir_list(store->dir.fd, NULL, &files, &count);
     for (size_t i = 0; i < count; i++)
-        if (is_denied(store->dir.fd, store_name_of(&files[i].run, files[i].slice).text, R_OK | W_OK))
+        if (is_denied(store->dir.fd, store_name_of(&files[i].run, files[i].slice).text,
+                      R_OK | W_OK))
             return false;
     return true;
 }
@@ -277,12 +280,15 @@ bool store_lacks(const struct store *store, const struct trace_id *run, int64_t 
 {
     struct stat status;
 
-    return fstatat(store->dir.fd, store_name_of(run, slice).text, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+    return fstatat(store->dir.fd, store_name_of(run, slice).text, &status, AT_SYMLINK_NOFOLLOW) <
+               0 &&
+           errno == ENOENT;
 }
 
 struct store_totals store_totals(const struct store *store)
 {
-    return (struct store_totals){store->written_bytes, store->evictions.slice_bytes + store->evictions.run_bytes};
+    return (struct store_totals){store->written_bytes,
+                                 store->evictions.slice_bytes + store->evictions.run_bytes};
 }
 
 void store_add_health(const struct store *store, struct arena *arena, struct metric_set *metrics)

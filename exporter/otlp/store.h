@@ -27,7 +27,8 @@ void store_set_owner(struct store *store, uid_t uid, gid_t gid);
 int store_append(struct store *store, const struct trace_id *run, int64_t slice,
                  const struct span *span, struct error *error);
 
-/* Whether this thread, with the capabilities that it has now, may write all that is in the store. */
+/* Whether this thread, with the capabilities that it has now, may write all that is in the store.
+ */
 bool store_is_permitted(const struct store *store);
 const char *store_path(const struct store *store);
 /* True only if the trace's file is certainly gone. */

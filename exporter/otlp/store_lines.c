@@ -50,7 +50,8 @@ static ssize_t refill(struct store_lines *lines)
         kept = 0;
     }
     size_t room = STORE_MAX_LINE_BYTES - kept;
-    ssize_t got = TEMP_FAILURE_RETRY(read(lines->fd, lines->buffer + kept, room < CHUNK ? room : CHUNK));
+    ssize_t got =
+        TEMP_FAILURE_RETRY(read(lines->fd, lines->buffer + kept, room < CHUNK ? room : CHUNK));
     lines->start = 0;
     lines->end = kept + (got > 0 ? got : 0);
     return got < 0 ? -errno : got;

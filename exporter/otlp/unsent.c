@@ -64,7 +64,8 @@ static void read_row(struct unsent *unsent, const char *row)
     uint32_t spans;
     uint64_t bytes;
 
-    if (sscanf(row, "%71s %8" SCNx64 " %9" SCNu32 " %18" SCNu64, name.text, &key.writer, &spans, &bytes) != 4 ||
+    if (sscanf(row, "%71s %8" SCNx64 " %9" SCNu32 " %18" SCNu64, name.text, &key.writer, &spans,
+               &bytes) != 4 ||
         !spans || !store_name_parse(name.text, &key.run, &key.slice))
         return;
     struct unsent_file *file = unsent_file_of(unsent, &key);
@@ -82,7 +83,8 @@ static int open_table(const char *path)
 
     if (dir_fd < 0)
         return -errno;
-    AUTO(close) int fd = store_dir_open_file(&(struct store_dir){.fd = dir_fd}, TABLE_NAME, &status);
+    AUTO(close)
+    int fd = store_dir_open_file(&(struct store_dir){.fd = dir_fd}, TABLE_NAME, &status);
     if (fd < 0)
         return fd;
     return flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : TAKE_FD(fd);
@@ -95,10 +97,12 @@ static void load(struct unsent *unsent)
     close_at_exit(&unsent->fd);
     unsent->fd = open_table(unsent->dir);
     if (unsent->fd < 0 && !TAKE_OR(unsent->warned, true))
-        log_warn("cannot keep %s/" TABLE_NAME " (%s); spans that wait would not be sent after a restart",
+        log_warn("cannot keep %s/" TABLE_NAME
+                 " (%s); spans that wait would not be sent after a restart",
                  unsent->dir,
                  unsent->fd == -EWOULDBLOCK ? "another agent has it" : strerror(-unsent->fd));
-    for (size_t i = 0; i < MAX_ROWS && pread(unsent->fd, row, ROW_SIZE, (off_t)i * ROW_SIZE) == ROW_SIZE; i++)
+    for (size_t i = 0;
+         i < MAX_ROWS && pread(unsent->fd, row, ROW_SIZE, (off_t)i * ROW_SIZE) == ROW_SIZE; i++)
         read_row(unsent, row);
     unsent->stale = true;
 }

@@ -195,7 +195,8 @@ static bool can_be_read(const struct loader *loader)
         if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT &&
             !is_permitted(bpf_prog_test_run_opts(bpf_program__fd(program), &no_run)))
             return false;
-    return is_permitted(bpf_map_get_next_key(bpf_map__fd(loader_map(loader, "tallies")), NULL, &key));
+    return is_permitted(
+        bpf_map_get_next_key(bpf_map__fd(loader_map(loader, "tallies")), NULL, &key));
 }
 
 bool probes_can_be_read(const struct probes *probes)
@@ -307,8 +308,7 @@ size_t probes_tables(const struct probes *probes, enum signal_id signal,
     if (probes->why_off[signal])
         return 0;
     /* A map that a probe does not use has one entry. */
-    bpf_object__for_each_map(map, *probes->each[signal].loader.generic->obj)
-    {
+    bpf_object__for_each_map (map, *probes->each[signal].loader.generic->obj) {
         if (bpf_map__type(map) == BPF_MAP_TYPE_HASH && bpf_map__max_entries(map) > 1 &&
             count < PROBE_MAX_TABLES)
             tables[count++] = describe_table(probes, signal, map);

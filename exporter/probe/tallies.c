@@ -127,7 +127,8 @@ size_t map_count_entries(const struct bpf_map *map)
 
     for (__u32 position = 0; result == 0;) {
         __u32 count = BATCH;
-        result = bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys, values, &count, NULL);
+        result = bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys, values, &count,
+                                      NULL);
         total += result == 0 || result == -ENOENT ? count : 0;
     }
     return total;

@@ -94,7 +94,8 @@ def test_user_stacks_are_still_named_for_another_users_process(tmp_path):
         pod.main.spawn("setpriv", f"--reuid={NOBODY}", "dd", "if=/dev/zero", "of=/dev/null")
         wait_for(
             lambda: any(
-                e["thread.name"] == "dd" and re.search("read|write", e.get("runprobe.stack.user", ""))
+                e["thread.name"] == "dd"
+                and re.search("read|write", e.get("runprobe.stack.user", ""))
                 for e in pod.events("runprobe.offcpu.")
             ),
             "a named frame",

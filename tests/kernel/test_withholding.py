@@ -26,7 +26,9 @@ def show_everything(network):
     network.node.api.put(pod.manifest)
     network.far.lose(100)
     with PodSockets(pod.main, network.near) as sockets:
-        ask(sockets.connect(network.far.ipv4, 53, socket.SOCK_DGRAM), "private-bucket.nxdomain.test")
+        ask(
+            sockets.connect(network.far.ipv4, 53, socket.SOCK_DGRAM), "private-bucket.nxdomain.test"
+        )
         unanswered = sockets.socket(socket.AF_INET, socket.SOCK_STREAM)
         unanswered.setblocking(False)
         unanswered.connect_ex((network.far.ipv4, 80))
