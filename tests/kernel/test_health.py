@@ -34,6 +34,7 @@ def test_versions_readings_and_tables(tmp_path):
             pod.main.spawn("sleep", 600)
         wait_for(lambda: node.agent.tables()["threads"] == (3, 100), "three threads")
         wait_for(lambda: node.agent.tables()["series"][0] >= 3, "each pod's series")
+        wait_for(lambda: node.agent.tables()["process"][0] == 3, "each pod's totals")
         tables = node.agent.tables()
 
     libbpf = subprocess.check_output(["pkg-config", "--modversion", "libbpf"], text=True)
@@ -49,7 +50,7 @@ def test_versions_readings_and_tables(tmp_path):
     assert all(before <= moment <= after for _, moment in reads)
     assert tables.keys() >= {"dns", "dns.queries", "tcp.names", "cgroups", "windows", "pods"}
     assert all(used <= limit for used, limit in tables.values())
-    assert (tables["process"][0], tables["series"][1]) == (3, 50)
+    assert tables["series"][1] == 50
 
 
 @pytest.mark.parametrize(
@@ -83,6 +84,6 @@ def test_with_stay_up_it_says_why_it_cannot_watch(tmp_path, prefix, reason):
 
 def test_stay_up_does_not_hide_a_mistake_in_the_settings(tmp_path):
     with subtree() as root:
-        flags = ["--cgroup-root", root.path, "--store", tmp_path, "--listen", "nowhere"]
+        flags = ["--cgroup-root", root.path, "--store", tmp_path, "--kubeconfig", tmp_path / "typo"]
         done = runprobe("agent", "--stay-up", *flags, prefix=with_capabilities())
-    assert (done.returncode, "--listen" in done.stderr) == (1, True)
+    assert (done.returncode, "typo" in done.stderr) == (1, True)

@@ -17,6 +17,7 @@ from unit.otlp.peers import HttpReceiver, Reply
 pytestmark = pytest.mark.host_only
 BACKLOG = "runprobe_agent_export_backlog_bytes"
 QUICK = ("--window", "200ms")
+TICK = ("sh", "-c", "while sleep 0.05; do :; done")
 
 
 def sending_to(url):
@@ -73,7 +74,7 @@ def test_every_stored_span_arrives_afterwards(tmp_path, fault, stop):
         env |= {"OTEL_BSP_MAX_QUEUE_SIZE": 8, "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": 8}
         node = stack.enter_context(run_node(tmp_path, *QUICK, as_pod=False, env=env))
         pod, agent = node.pod(), node.agent
-        sleeper = pod.main.spawn("sleep", 600)
+        ticker = pod.main.spawn(*TICK)
         let_windows_pass(pod, 12)
         assert (agent.status("/healthz"), agent.status("/readyz")) == (200, 200)
         assert agent.metric("runprobe_agent_export_queue_depth") <= 8
@@ -87,7 +88,7 @@ def test_every_stored_span_arrives_afterwards(tmp_path, fault, stop):
             wait_for(lambda: left <= set(ids_at(collector.receiver)), "the backlog")
             let_windows_pass(pod, 1)
             found = pod.finish()
-            sleeper.wait()
+            ticker.wait()
             wait_for(lambda: agent.metric(BACKLOG) == 0, "the rest to be queued")
         assert set(ids_at(collector.receiver)) == set(ids_in(agent.store))
         assert "time" in [gap["what"] for gap in found["not_measured"]]
@@ -122,7 +123,7 @@ def test_on_a_full_disk_it_starts_and_sends_and_later_stores_again(tmp_path):
         fill(disk)
         with run_node(tmp_path, *QUICK, as_pod=False, env=sending_to(receiver.url)) as node:
             pod, agent = node.pod(), node.agent
-            sleeper = pod.main.spawn("sleep", 600)
+            ticker = pod.main.spawn(*TICK)
             for _ in range(2):
                 sent, stored = len(receiver.spans()), len(pod.spans())
                 wait_for(lambda sent=sent: len(receiver.spans()) >= sent + 5, "spans from memory")
@@ -132,7 +133,7 @@ def test_on_a_full_disk_it_starts_and_sends_and_later_stores_again(tmp_path):
                 fill(disk)
             os.truncate(disk / "ballast", 0)
             found = pod.finish()
-            sleeper.wait()
+            ticker.wait()
         assert set(ids_in(disk)) < set(ids_at(receiver))
         assert len(ids_at(receiver)) == len(set(ids_at(receiver)))
         assert "spans" not in [gap["what"] for gap in found["not_measured"]]
@@ -145,7 +146,7 @@ def test_after_a_cut_last_line_the_rest_reads_and_sending_goes_on(tmp_path):
         run_node(tmp_path, *QUICK, as_pod=False, env=sending_to(receiver.url)) as node,
     ):
         pod = node.pod()
-        sleeper = pod.main.spawn("sleep", 600)
+        ticker = pod.main.spawn(*TICK)
         let_windows_pass(pod, 3)
         node.agent.stop(signal.SIGKILL)
         (file,) = node.agent.store.glob("*.jsonl")
@@ -155,8 +156,8 @@ def test_after_a_cut_last_line_the_rest_reads_and_sending_goes_on(tmp_path):
         with node.agent:
             wait_for(lambda: len(set(ids_at(receiver))) >= sent + 5, "more spans")
         after = report(pod.run_id, node.agent.store)
-        sleeper.kill()
-        sleeper.wait()
+        ticker.kill()
+        ticker.wait()
     assert after["totals"]["offcpu"]["sleep_s"] >= before["totals"]["offcpu"]["sleep_s"] > 0
     assert after["run"] != before["run"]
     assert [gap["why"][:2] for gap in after["not_measured"] if gap["what"] == "spans"] == ["1 "]

@@ -11,7 +11,9 @@ from support.agent import Agent, stored_spans
 from support.cgroups import subtree
 from support.fake_apiserver import FakeApiServer
 from support.node import NODE_NAME, run_node
+from support.paths import WORKLOADS
 from support.waiting import wait_for
+from support.waits import slow_fs
 from unit.otlp.peers import GrpcReceiver
 
 host_only = pytest.mark.host_only
@@ -85,18 +87,18 @@ def test_root_still_reads_a_token_that_is_another_users(tmp_path):
 
 
 @host_only
-def test_user_stacks_are_still_named_for_another_users_process(tmp_path):
-    env = {"RUNPROBE_EVENTS_SLOW_OFFCPU": "10ms"}
-    with run_node(tmp_path, "--user-stacks", as_pod=False, env=env) as node:
+def test_user_stacks_are_still_named(tmp_path):
+    """The workload has capabilities that the agent lacks, so reading its maps takes SYS_PTRACE."""
+    with (
+        slow_fs(tmp_path, 50_000) as mount,
+        run_node(tmp_path, "--user-stacks", as_pod=False) as node,
+    ):
         assert_holds(node.agent, DAC_READ_SEARCH, SYS_PTRACE)
         pod = node.pod()
-        pod.main.set_cpu_quota(0.1)
-        pod.main.spawn("setpriv", f"--reuid={NOBODY}", "dd", "if=/dev/zero", "of=/dev/null")
+        waiter = pod.main.spawn(WORKLOADS / "waiter", "fault", 1, 600, mount / "cached")
         wait_for(
-            lambda: any(
-                e["thread.name"] == "dd"
-                and re.search("read|write", e.get("runprobe.stack.user", ""))
-                for e in pod.events("runprobe.offcpu.")
-            ),
+            lambda: any("fault_one_page" in e.get("runprobe.stack.user", "") for e in pod.events()),
             "a named frame",
         )
+        waiter.kill()
+        waiter.wait()

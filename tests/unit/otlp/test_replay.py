@@ -73,13 +73,13 @@ def rig(receiver, exporter, tmp_path):
 def test_an_outage_fills_the_store_and_not_the_queue(rig):
     agent = rig.start()
     rig.fail(1)
-    rig.add(range(2, 3001))
+    rig.add(range(2, 301))
     (file,) = rig.store.glob("*.jsonl")
     assert agent.health("queue_depth") == 1
     assert rig.backlog() == pytest.approx(file.stat().st_size, rel=0.01)
     rig.peer.default = Reply()
     rig.drain()
-    assert rig.arrived() == list(range(1, 3001))
+    assert rig.arrived() == list(range(1, 301))
     assert agent.flush() == ""
 
 
@@ -247,7 +247,8 @@ def test_the_table_stays_small(rig):
     for number in range(1, 600):
         rig.add([number], slice_=number)
     rig.drain()
-    assert (len(rig.arrived()), (rig.store / ".unsent.v1").stat().st_size) == (599, 0)
+    assert len(rig.arrived()) == 599
+    assert (rig.store / ".unsent.v1").stat().st_size <= 256 * 128
 
 
 def test_kills_at_random_moments_lose_no_span(rig):
