@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "exporter/cli/caller.h"
+#include "exporter/cli/cluster.h"
 #include "exporter/cli/commands.h"
 #include "exporter/cli/privileges.h"
 #include "exporter/cli/recorder.h"
@@ -101,8 +102,7 @@ static int watch_pods(struct agent *agent, struct error *error)
 
     if (!agent->cluster)
         return 0;
-    return pod_watch_start(TAKE(agent->cluster), recorder->settings->node_name, &recorder->watch,
-                           error);
+    return cluster_watch(TAKE(agent->cluster), recorder->settings, &recorder->watch, error);
 }
 
 static int serve(struct agent *agent, int signal_fd, struct error *error)
@@ -112,7 +112,7 @@ static int serve(struct agent *agent, int signal_fd, struct error *error)
     if (recorder_watch(recorder, signal_fd, on_stop_signal, recorder->loop) < 0)
         return error_no_memory(error);
     if (!recorder->watch && is_ready(recorder))
-        log_warn("no cluster was found, so there will be metrics but no runs; give --kubeconfig");
+        log_warn("no cluster was found, so only Slurm jobs can be runs; give --kubeconfig");
     log_info("watching %s; listening on %s", is_ready(recorder) ? recorder->mounts.root : "nothing",
              status_server_address(agent->server));
     event_base_dispatch(recorder->loop);

@@ -5,6 +5,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/random.h"
+#include "exporter/cli/cluster.h"
 #include "exporter/cli/health.h"
 
 #define TICK_NS NS_PER_S
@@ -160,6 +161,7 @@ LOOP_CALLBACK(on_pods)
     struct recorder *recorder = context;
 
     pod_watch_drain(recorder->watch, recorder->pods, clock_wall_ns());
+    cluster_describe_node(recorder->watch, &recorder->outputs);
     look_for_endings_soon(recorder);
 }
 
@@ -238,9 +240,9 @@ int recorder_attach(struct recorder *recorder, struct error *error)
     recorder->loop = event_base_new();
     if (!recorder->loop)
         return error_no_memory(error);
-    recorder->attribution =
-        (struct attribution){&recorder->mounts, .only_pod = recorder->only_pod,
-                             .name_foreign_neighbors = settings->name_foreign_neighbors};
+    recorder->attribution = (struct attribution){
+        &recorder->mounts, .only_pod = recorder->only_pod,
+        .name_foreign_neighbors = settings->name_foreign_neighbors, .settings = settings};
     probe_options_from_settings(settings, recorder->mounts.root, &recorder->probe_options);
     recorder->probe_options.sink = attribution_sink(&recorder->attribution);
     return attribution_start(&recorder->attribution, settings->max_cgroups, error)
