@@ -19,13 +19,13 @@ typedef const char *rule_choices[RULE_MAX_CHOICES + 1];
 
 struct platform_rule {
     const char *platform;
-    bool off;
     /* Conditions, SOURCE or SOURCE=VALUE, of which one must hold. No `match` asks for an id. */
     rule_choices match;
     rule_choices ignore; /* the platform's own pods, which no later row may claim */
     /* Sources, of which the first that has a value counts. */
     rule_choices id, name, project, owner, kind, role, index, replicas;
     const char *workload_class; /* NULL for training */
+    bool off;
 
     /* Only built-in rows have the rest. */
     bool id_is_uuid;

@@ -7,7 +7,7 @@ int cluster_watch(struct kube_config *config, const struct settings *settings,
 {
     const struct pod_watch_options options = {
         .node_name = settings->node_name,
-        .rules = {settings->platforms, settings->labels, settings->namespaces},
+        .rules = {settings->platforms, settings->labels, settings->namespaces, NULL},
         .reads_node = true,
     };
 

@@ -35,7 +35,8 @@ static const char *check_source(const char *item)
 {
     if (strncasecmp(item, OWNER_PREFIX, strlen(OWNER_PREFIX) - 1) != 0)
         return label_key_is_valid(item) ? NULL : "the key of a label or an annotation";
-    return strcmp(item, OWNER_UID) && strcmp(item, OWNER_NAME) && strcmp(item, OWNER_KIND)
+    return strcmp(item, OWNER_UID) != 0 && strcmp(item, OWNER_NAME) != 0 &&
+                   strcmp(item, OWNER_KIND) != 0
                ? OWNER_UID ", " OWNER_NAME " or " OWNER_KIND
                : NULL;
 }
