@@ -10,7 +10,7 @@ enum { LARGE_HOST_CPUS = 256 };
 struct findings {
     struct utsname system;
     struct cgroup_mounts mounts;
-    struct error host_error, store_error;
+    struct error host_error, store_error, kubeconfig_error, export_error;
     const char *why_off[SIGNAL_COUNT];
     unsigned cpus;
     uint64_t memory, large_host_memory; /* 0 if nothing could be loaded */
@@ -54,6 +54,19 @@ static void try_probes(const struct settings *settings, struct probe_options *op
     }
 }
 
+/* What else would stop the agent at its start. Nothing is sent. */
+static void try_inputs(const struct settings *settings, struct findings *found)
+{
+    AUTO(kube_config_free) struct kube_config *kube = NULL;
+    struct otlp_config export = {0};
+
+    if (settings->kubeconfig)
+        found->works &=
+            kube_config_load(settings->kubeconfig, &kube, &found->kubeconfig_error) == 0;
+    found->works &= otlp_config_load(&export, &found->export_error) == 0;
+    otlp_config_done(&export);
+}
+
 static const char *cgroup_layout(const struct cgroup_mounts *mounts)
 {
     if (!mounts->root[0])
@@ -61,8 +74,19 @@ static const char *cgroup_layout(const struct cgroup_mounts *mounts)
     return mounts->v1[V1_CPU][0] || mounts->v1[V1_MEMORY][0] ? "hybrid" : "v2";
 }
 
+static const char *text_or(const struct error *error, const char *otherwise)
+{
+    return error->text[0] ? error->text : otherwise;
+}
+
 static void print_text(const struct settings *settings, const struct findings *found)
 {
+    if (settings->config)
+        printf("config   ok\n");
+    if (settings->kubeconfig)
+        printf("cluster  %s\n", text_or(&found->kubeconfig_error, "the kubeconfig is ok"));
+    if (found->export_error.text[0])
+        printf("export   %s\n", found->export_error.text);
     printf("kernel   %s (%s)\n", found->system.release, found->system.machine);
     if (found->mounts.root[0])
         printf("cgroups  %s, watching %s\n", cgroup_layout(&found->mounts), found->mounts.root);
@@ -71,7 +95,7 @@ static void print_text(const struct settings *settings, const struct findings *f
                (double)found->memory / 1e6, (double)found->large_host_memory / 1e6,
                LARGE_HOST_CPUS);
     if (settings->store)
-        printf("store    %s\n", found->store_error.text[0] ? found->store_error.text : "ok");
+        printf("store    %s\n", text_or(&found->store_error, "ok"));
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         const char *why = found->why_off[i];
         if (why && why != found->host_error.text)
@@ -81,6 +105,22 @@ static void print_text(const struct settings *settings, const struct findings *f
     }
     if (found->host_error.text[0])
         printf("\nNo signal can work: %s\n", found->host_error.text);
+    if (found->host_error.text[0] && settings->config)
+        printf("The config file is good. Add --config-only to check nothing else.\n");
+}
+
+/* `error` may be NULL. */
+static json_t *outcome_json(const struct error *error)
+{
+    const char *why = error ? text_or(error, NULL) : NULL;
+
+    return json_pack("{sb ss?}", "ok", !why, "why", why);
+}
+
+static void dump(const json_t *all)
+{
+    json_dumpf(all, stdout, JSON_INDENT(2));
+    putchar('\n');
 }
 
 static void print_json(const struct settings *settings, const struct findings *found)
@@ -95,17 +135,35 @@ static void print_json(const struct settings *settings, const struct findings *f
                                  "kernel", found->system.release, "arch", found->system.machine,
                                  "cgroups", cgroup_layout(&found->mounts), "cgroup_root",
                                  found->mounts.root, "signals", signals);
-    const char *store_error = found->store_error.text[0] ? found->store_error.text : NULL;
+    if (settings->config)
+        json_object_set_new(all, "config", outcome_json(NULL));
+    if (settings->kubeconfig)
+        json_object_set_new(all, "kubeconfig", outcome_json(&found->kubeconfig_error));
     if (settings->store)
-        json_object_set_new(all, "store",
-                            json_pack("{sb ss?}", "ok", !store_error, "why", store_error));
+        json_object_set_new(all, "store", outcome_json(&found->store_error));
     if (found->memory)
         json_object_set_new(all, "kernel_memory",
                             json_pack("{si sI sI}", "cpus", found->cpus, "bytes",
                                       (json_int_t)found->memory, "bytes_with_256_cpus",
                                       (json_int_t)found->large_host_memory));
-    json_dumpf(all, stdout, JSON_INDENT(2));
-    putchar('\n');
+    json_object_set_new(all, "export", outcome_json(&found->export_error));
+    dump(all);
+}
+
+/* A bad file has stopped the command before this. Files that it names may be on other machines. */
+static int check_config_only(const struct settings *settings)
+{
+    if (!settings->config) {
+        log_error("--config-only needs --config FILE");
+        return EXIT_USAGE;
+    }
+    json_auto_t *all =
+        json_pack("{si sb so}", "schema", 1, "ok", true, "config", outcome_json(NULL));
+    if (settings->format == FORMAT_JSON)
+        dump(all);
+    else
+        printf("config   ok\n");
+    return EXIT_DONE;
 }
 
 int command_check(const struct settings *settings)
@@ -115,8 +173,11 @@ int command_check(const struct settings *settings)
     AUTO(probes_free) struct probes *probes = NULL;
     AUTO(store_free) struct store *store = NULL;
 
+    if (settings->config_only)
+        return check_config_only(settings);
     uname(&found.system);
     try_probes(settings, &options, &probes, &found);
+    try_inputs(settings, &found);
     if (settings->store)
         found.works &=
             store_open(settings->store, settings->store_max_bytes, &store, &found.store_error) == 0;
