@@ -195,7 +195,7 @@ static int open_outputs(struct balancer *balancer, struct error *error)
     int result = outputs_open(outputs, settings, settings->store ?: AGENT_STORE, "balance", error);
 
     attrs_set_string(&outputs->arena, &outputs->resource, "k8s.node.name", settings->node_name);
-    return result;
+    return result ?: outputs_start(outputs, error);
 }
 
 static int start(struct balance_loop *loop, int signal_fd, struct error *error)

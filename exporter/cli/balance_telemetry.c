@@ -123,11 +123,11 @@ void telemetry_write_span(struct balancer *balancer, struct workload *workload, 
     action_log_to_span(&workload->log, &subject, now_ns, clock_wall_ns() - now_ns, &arena, &span);
     if (arena.failed)
         return;
-    bool failed = store_append(outputs->store, &run_trace, BALANCE_SLICE, &span, &error) < 0;
+    bool failed = otlp_sender_store_span(outputs->sender, outputs->store, &run_trace, BALANCE_SLICE,
+                                         &span, &error) < 0;
     if (failed && !outputs->store_failing)
         log_warn("%s", error.text);
     outputs->store_failing = failed;
-    otlp_sender_add_span(outputs->sender, &span);
 }
 
 struct metric_writer {
