@@ -28,7 +28,9 @@ struct cpu_history {
 
 BPF_TABLE(workloads, BPF_MAP_TYPE_HASH, __u64, struct contender, CONTENTION_MAX_WORKLOADS, 0);
 BPF_TABLE(histories, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cpu_history, 1, 0);
+/* By queue, its clock when last seen; and by cgroup, so that a sidecar's quota is its own. */
 BPF_TABLE(throttle_clocks, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 8192, 0);
+BPF_TABLE(throttled_at, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 4096, 0);
 
 /* The id of the nearest listed cgroup at or above this one, or 0. */
 static __noinline __u64 workload_of(struct cgroup *cgroup)
@@ -71,6 +73,18 @@ static __always_inline bool was_throttled(struct cfs_rq *queue)
     return true;
 }
 
+static __always_inline bool is_bound_by_quota(struct task_struct *task, __u64 now)
+{
+    __u64 cgroup = task->cgroups->dfl_cgrp->kn->id;
+
+    if (was_throttled(task->se.cfs_rq)) {
+        bpf_map_update_elem(&throttled_at, &cgroup, &now, BPF_ANY);
+        return true;
+    }
+    const __u64 *seen_ns = bpf_map_lookup_elem(&throttled_at, &cgroup);
+    return seen_ns && elapsed(*seen_ns, now) < AFTER_THROTTLE_NS;
+}
+
 static __always_inline void report(struct contention_event *event, __u64 held_ns, __u64 now)
 {
     struct contender *holder = bpf_map_lookup_elem(&workloads, &event->holder);
@@ -99,11 +113,7 @@ static __always_inline void judge_wait(struct cpu_history *cpu, struct task_stru
     struct contender *waiter = bpf_map_lookup_elem(&workloads, &event.waiter);
     __u64 since_ns = MAX(now - wait_ns, cpu->blamed_until_ns), held_ns = 0, longest_ns = 0;
 
-    if (!waiter || !waiter->target_ns)
-        return;
-    if (was_throttled(task->se.cfs_rq))
-        waiter->throttled_ns = now;
-    if (waiter->throttled_ns && elapsed(waiter->throttled_ns, now) < AFTER_THROTTLE_NS)
+    if (!waiter || !waiter->target_ns || is_bound_by_quota(task, now))
         return;
     for (int i = 0; i < KEPT_TURNS; i++) {
         __u64 ns = overlap_ns(&cpu->turns[i], since_ns);

@@ -7,9 +7,8 @@
 
 /* By the id of its cgroup. The cgroups under that one are part of it. */
 struct contender {
-    __u64 target_ns;    /* 0 for one that yields */
-    __u64 throttled_ns; /* protected: when a quota was last seen to have held it */
-    __u64 held_ns;      /* yielding: its time on a CPU during waits past their target */
+    __u64 target_ns; /* 0 for one that yields */
+    __u64 held_ns;   /* yielding: its time on a CPU during waits past their target */
     __u64 reported_ns;
 };
 

@@ -14,8 +14,6 @@
 #define MOST_CREDIT 1.0
 #define MOST_DEBT 0.5
 
-enum { QUIET_SPANS_TO_LEND = 2 };
-
 const char *const balance_step_names[STEP_COUNT] = {"weight", "idle", "quota"};
 const char *const balance_action_names[ACTION_COUNT] = {"restrain", "tighten", "ease", "release"};
 
@@ -54,7 +52,6 @@ static void meet_pressure(const struct restraint_terms *terms, struct restraint 
     else
         state->trial.held_ns += seen->held_ns;
     state->pressed_ns = seen->now_ns;
-    state->quiet_spans = 0;
     if (state->lending) {
         state->lending = false;
         state->trial = state->load = starting(seen->now_ns);
@@ -127,9 +124,7 @@ static void lend_if_quiet(struct restraint *state, const struct observation *see
         state->load.cpu_ns += seen->protected_cpu_ns;
     if (length_ns < LOAD_SPAN_NS || seen->held_ns)
         return;
-    bool busy = (double)state->load.cpu_ns >= BUSY_CORES * (double)length_ns;
-    state->quiet_spans = busy ? 0 : state->quiet_spans + 1;
-    state->lending = state->quiet_spans >= QUIET_SPANS_TO_LEND;
+    state->lending = (double)state->load.cpu_ns < BUSY_CORES * (double)length_ns;
     state->load = starting(seen->now_ns);
 }
 

@@ -47,7 +47,6 @@ struct restraint {
     double used_cores; /* in the last review */
     double credit_s;   /* CPU time that it has had beyond its floor */
     struct span_of_use review, trial, load;
-    int quiet_spans;
 };
 
 struct restraint restraint_next(const struct restraint_terms *terms, struct restraint state,

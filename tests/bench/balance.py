@@ -20,6 +20,7 @@ from support.balance import Balance, cpu_child, cpu_file, cpu_seconds, cpu_value
 from support.waiting import wait_for
 
 STATIC_QUOTA, FLOOR = 0.2, 0.1
+LEAD_IN_S = 1.5  # of sustained load: the floor is an average, which a burst may dip into
 WAYS = {
     "siblings": ("alone", "shared", "static idle", "balance"),
     "branches": ("shared", "static idle", "static quota", "balance"),
@@ -117,6 +118,8 @@ class Rig:
     def measure(self, layout, way, times, result):
         self.arrange(layout)
         with self.set_up(way) as balance:
+            if layout == "sustained":
+                self.client.latencies([due for due in times if due < LEAD_IN_S])
             before = self.readings(balance)
             result.latencies += self.client.latencies(times)
             for name, value in self.readings(balance).items():

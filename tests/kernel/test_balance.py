@@ -21,7 +21,8 @@ from support.balance import (
     quota_cores,
     stat_of,
 )
-from support.commands import with_mounts
+from support.commands import Exec, with_mounts
+from support.paths import WORKLOADS
 from support.waiting import wait_for
 from support.waits import start_waiter
 
@@ -53,6 +54,11 @@ class Rig:
         pair = ("--protect", self.server.path, "--yield", job.path)
         return Balance(self.directory, self.root, *pair, *flags)
 
+    def with_policy(self, policy):
+        config = self.directory / "config.yaml"
+        config.write_text(json.dumps({"balance": policy}))
+        return Balance(self.directory, self.root, "--config", config, "--apply")
+
     def let_serve(self, seconds):
         """Until the server has had that much more CPU time."""
         goal = cpu_seconds(self.server) + seconds
@@ -67,6 +73,10 @@ def rig(tmp_path):
 
 def changed(before, after):
     return {os.path.dirname(file) for file in before if before[file] != after[file]}
+
+
+def throttles(cgroup):
+    return stat_of(cpu_file(cgroup, "cpu.stat"), "nr_throttled")
 
 
 def wait_until_idle(job):
@@ -101,8 +111,8 @@ def test_across_branches_a_quota_is_set_and_restored_after_sigkill(rig, pod_limi
     rig.start(rig.server)
     with rig.balance(job, "--apply", "--floor", "0.2") as balance:
         wait_for(lambda: quota_cores(job) < 0.5, "a quota")
-        throttled = stat_of(cpu_file(job, "cpu.stat"), "nr_periods")
-        wait_for(lambda: stat_of(cpu_file(job, "cpu.stat"), "nr_periods") > throttled, "its effect")
+        earlier = throttles(job) + throttles(container)
+        wait_for(lambda: throttles(job) + throttles(container) > earlier, "its effect")
         balance.stop(signal.SIGKILL)
     assert quota_cores(job) >= 0.2
     assert quota_cores(job) <= (pod_limit or os.cpu_count()) and quota_cores(container) <= 0.8
@@ -119,14 +129,10 @@ def test_a_service_that_its_own_quota_throttles_makes_nobody_yield(rig):
     job = rig.job()
     rig.server.set_cpu_quota(0.05)
     rig.start(rig.server)
-
-    def throttles():
-        return stat_of(cpu_file(rig.server, "cpu.stat"), "nr_throttled")
-
-    wait_for(lambda: throttles() >= 3, "the server to be throttled")
+    wait_for(lambda: throttles(rig.server) >= 3, "the server to be throttled")
     with rig.balance(job, "--apply") as balance:
-        goal = throttles() + 15
-        wait_for(lambda: throttles() >= goal, "more throttling")
+        goal = throttles(rig.server) + 15
+        wait_for(lambda: throttles(rig.server) >= goal, "more throttling")
         assert balance.actions() == 0
         cpu_file(rig.server, QUOTA).write_text("-1" if cgroups.HYBRID else "max")
         wait_for(lambda: balance.actions("restrain"), "restraint, now that the quota is gone")
@@ -146,16 +152,44 @@ def test_a_service_that_queues_behind_its_own_threads_makes_nobody_yield(rig):
 
 
 @host_only
+def test_a_throttled_sidecar_does_not_cost_the_service_its_protection(rig):
+    job, sidecar = rig.job(), cpu_child(rig.server, "sidecar")
+    sidecar.set_cpu_quota(0.05)
+    rig.start(sidecar)
+    wait_for(lambda: throttles(sidecar) >= 3, "the sidecar to be throttled")
+    with rig.balance(job, "--apply", "--floor", "10m"):
+        rig.start(cpu_child(rig.server, "main"), "burst", 2000)
+        wait_until_idle(job)
+
+
+@host_only
+def test_the_report_of_exec_has_the_finding_if_the_policy_names_its_run(rig):
+    job = cpu_child(rig.root, "burstable/job")
+    execution = Exec(job, rig.directory / "store")
+    policy = {
+        "protect": [{"name": "server", "cgroup": str(rig.server.path)}],
+        "yield": [{"name": "job", "cgroup": str(job.path), "run_id": execution.run_id}],
+    }
+    rig.start(rig.server)
+    with rig.with_policy(policy) as balance:
+        spin = ("taskset", "-c", CPU, WORKLOADS / "waiter", "spin", 1, 300, 0)
+        with execution.start(*spin) as process:
+            wait_for(lambda: balance.actions("restrain") and throttles(job) > 100, "throttling")
+            process.terminate()
+            process.communicate()
+    kinds = [finding["kind"] for finding in execution.report()["findings"]]
+    assert "yielded" in kinds and "cpu_throttled" not in kinds
+
+
+@host_only
 def test_only_the_workload_that_held_the_cpu_yields(rig):
     culprit, innocent = rig.job("culprit"), rig.job("innocent", OTHER_CPU)
     policy = {
         "protect": [{"name": "server", "cgroup": str(rig.server.path)}],
         "yield": [{"name": job.path.name, "cgroup": str(job.path)} for job in (innocent, culprit)],
     }
-    config = rig.directory / "config.yaml"
-    config.write_text(json.dumps({"balance": policy}))
     before = cpu_values(innocent)
-    with Balance(rig.directory, rig.root, "--config", config, "--apply") as balance:
+    with rig.with_policy(policy) as balance:
         rig.serve()
         wait_until_idle(culprit)
         rig.let_serve(0.3)
@@ -201,9 +235,9 @@ def test_under_sustained_load_the_job_keeps_its_floor(rig):
     with rig.balance(job, "--apply", "--floor", "0.2") as balance:
         wait_for(lambda: balance.actions("ease") >= 2, "the restraint to be eased")
         job_had = cpu_seconds(job)
-        rig.let_serve(2)
+        rig.let_serve(1)
         # cpu.idle alone would leave it a three-hundredth of what the server has.
-        assert cpu_seconds(job) - job_had > 0.2
+        assert cpu_seconds(job) - job_had > 0.1
         assert balance.metric("runprobe_balance_restrained") == 1
 
 
@@ -231,7 +265,7 @@ def test_a_value_that_somebody_else_set_meanwhile_is_theirs(rig, killed):
 
 
 def stop_while_waiting(balance):
-    """False, and running again, if it has a cgroup open."""
+    """False, and running again, unless it was in its event loop's wait."""
     balance.send(signal.SIGSTOP)
     os.waitid(os.P_PID, balance.process.pid, os.WSTOPPED)
     with open(f"/proc/{balance.process.pid}/syscall") as file:

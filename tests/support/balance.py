@@ -50,7 +50,7 @@ def cpu_seconds(cgroup):
 
 
 class Balance(Agent):
-    """With two capabilities, and with pid and cgroup namespaces left as they are."""
+    """It has only the two capabilities that it needs. Use as a context manager."""
 
     def __init__(self, directory, root, *flags, store=None, env=None):
         directory = Path(directory)
