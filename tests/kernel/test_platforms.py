@@ -73,6 +73,7 @@ def test_a_slurm_job_outlives_an_agent_and_its_own_cgroup(tmp_path):
             run_step(job, 0, 1)
         with Agent(tmp_path, root.path) as agent:
             run_step(job, 0, 2)
+            assert agent.metric(CPU_METRIC, runprobe_workload_class="training") > 0
             end_job(agent, job, 3)
             run_step(job, 1, 4)
             end_job(agent, job, 7)

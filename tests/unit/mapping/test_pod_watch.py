@@ -178,12 +178,14 @@ def test_retries_slow_down(api, start, verb, fault):
     assert api.wait_for(verb, 6).at - api.wait_for(verb, 5).at >= 0.16
 
 
-def test_retries_are_jittered(api, start):
+def test_retries_and_renewals_are_jittered(api, start):
     """At the longest backoff a pause is 160 to 320 ms. Without jitter, all would be alike."""
-    api.fail("list", 503, times=1000)
+    api.fail("watch", b"", times=1000)
     start()
-    api.wait_for("list", 15)
-    pauses = [b.at - a.at for a, b in itertools.pairwise(api.seen("list")[4:15])]
+    api.wait_for("watch", 15)
+    watches = api.seen("watch")[4:15]
+    assert len({request.query["timeoutSeconds"] for request in watches}) > 1
+    pauses = [b.at - a.at for a, b in itertools.pairwise(watches)]
     assert min(pauses) >= 0.16
     assert max(pauses) - min(pauses) > 0.02
 
