@@ -22,7 +22,7 @@ pytestmark = pytest.mark.host_only
 STARTS, CPU = "runprobe.process.starts", "runprobe.cpu.time_s"
 CPU_METRIC = "runprobe_cpu_time_seconds_total"
 NXDOMAIN = b"\x81\x83"
-# Small enough for the first half of each test to fill every table.
+# Small enough for the first half of a test to fill the tables.
 SMALL = {"RUNPROBE_LIMITS_CGROUPS": 512, "RUNPROBE_LIMITS_SERIES": 20}
 
 
@@ -66,7 +66,8 @@ def test_ten_thousand_brief_containers(tmp_path):
         assert totals["process"]["starts"] == 10_001
         assert totals["cpu"]["time_s"] == pytest.approx(pod.metric(CPU_METRIC))
         assert lost_by(node.agent, "process", "cgroups", "windows") == {}
-        wait_for(lambda: node.agent.tables()["process"][0] <= 1, "the totals' slots to be freed")
+        pod.cgroup.remove()
+        wait_for(lambda: node.agent.tables()["process"][0] == 0, "the totals' slots to be freed")
 
 
 def test_ten_thousand_runs(tmp_path):
@@ -75,7 +76,9 @@ def test_ten_thousand_runs(tmp_path):
         return file.exists() and "runprobe.pod.end_reason" in file.read_text()
 
     flags = ("--window", "1h", "--disable", "dns,tcp,block")
-    with run_node(tmp_path, *flags, as_pod=False, env=SMALL) as node:
+    # More pods than can end in one second, which is as finely as the API tells their order.
+    env = SMALL | {"RUNPROBE_LIMITS_CGROUPS": 1024}
+    with run_node(tmp_path, *flags, as_pod=False, env=env) as node:
         pods_cgroup = node.root.child("kubepods")
         for batch in range(50):
             runs = [uuid.uuid4().hex for _ in range(200)]

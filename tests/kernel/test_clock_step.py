@@ -10,6 +10,7 @@ from support.node import run_node
 from support.paths import BUILD
 from support.waiting import wait_for
 from unit.otlp.peers import HttpReceiver
+from unit.otlp.samples import values
 
 pytestmark = pytest.mark.host_only
 CPU_METRIC = "runprobe_cpu_time_seconds_total"
@@ -24,7 +25,7 @@ def sent_points(receiver):
 def test_windows_keep_their_length_and_totals_add_up(tmp_path, step_s):
     env = {"LD_PRELOAD": BUILD / "obj/tests/kernel/stepped_clock.so"}
     env |= {"CLOCK_STEP_FILE": tmp_path / "step", "OTEL_METRIC_EXPORT_INTERVAL": 500}
-    env |= {"RUNPROBE_TRACES_HEAD": "1d"}
+    env["OTEL_BSP_SCHEDULE_DELAY"] = 50
     with contextlib.closing(HttpReceiver()) as receiver:
         env["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
         with run_node(tmp_path, as_pod=False, env=env) as node:
@@ -34,14 +35,16 @@ def test_windows_keep_their_length_and_totals_add_up(tmp_path, step_s):
             before = len(wait_for(pod.spans, "a window"))
             (tmp_path / "next").write_text(str(step_s))
             (tmp_path / "next").rename(tmp_path / "step")
-            wait_for(lambda: len(pod.spans()) >= before + 3, "windows after the step")
+            wait_for(lambda: len(receiver.spans()) >= before + 3, "windows after the step")
             found = pod.finish()
             spinner.wait()
             lived_s = time.monotonic() - began
             assert pod.metric(CPU_METRIC) == pytest.approx(found["totals"]["cpu"]["time_s"])
-            spans = pod.spans()
 
-    times = [(int(span["startTimeUnixNano"]), int(span["endTimeUnixNano"])) for span in spans]
+    windows = (
+        s for s in receiver.spans() if values(s.attributes)["runprobe.span.kind"] == "window"
+    )
+    times = [(span.start_time_unix_nano, span.end_time_unix_nano) for span in windows]
     assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(times))
     # Its one thread was always running or waiting.
     thread_s = found["totals"]["cpu"]["time_s"] + sum(found["totals"]["offcpu"].values())
