@@ -4,7 +4,7 @@
 #include "bpf/dns.h"
 #include "bpf/tally.bpf.h"
 
-#define MAX_IN_FLIGHT 16384
+#define MAX_IN_FLIGHT 8192
 /* musl asks all its servers at once and takes the first answer: that is one lookup. */
 #define FAN_OUT_NS (20 * NS_PER_MS)
 #define SEARCH_STEP_NS NS_PER_S

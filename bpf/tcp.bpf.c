@@ -18,7 +18,7 @@ BPF_TABLE(counted_segments, BPF_MAP_TYPE_SK_STORAGE, int, struct counted, 0, BPF
 
 struct retransmit {
     struct endpoint peer;
-    __u32 segments, sent;
+    __u32 segments, missed, sent;
     __u64 timer_ns;
     __u8 phase;
     bool after_timeout;
@@ -42,7 +42,7 @@ static __always_inline void record(__u64 cgroup, const struct retransmit *retran
 
     if (!tally)
         return;
-    tally_add(tally, TCP_RETRANSMITTED, retransmit->segments);
+    tally_add(tally, TCP_RETRANSMITTED, retransmit->segments + retransmit->missed);
     tally_add(tally, TCP_SENT, retransmit->sent);
     if (retransmit->after_timeout)
         tally_add(tally, TCP_AFTER_TIMEOUT, retransmit->segments);
@@ -63,6 +63,28 @@ static __always_inline void record(__u64 cgroup, const struct retransmit *retran
     event->phase = retransmit->phase;
     event->after_timeout = retransmit->after_timeout;
     event_submit(event);
+}
+
+/*
+ * The kernel skips a program that an interrupt finds already running, so a storm loses a few runs.
+ * The socket's own count makes up for them, where failed attempts can be told apart from it.
+ */
+static __always_inline __u32 missed_since(struct sock *sk, const struct counted *counted,
+                                          __u32 retransmitted)
+{
+    if (!tcp_config.reports_failures || !counted->retransmitted)
+        return 0;
+    return elapsed(counted->retransmitted + retransmitted,
+                   BPF_CORE_READ((struct tcp_sock *)sk, total_retrans));
+}
+
+static __always_inline int skip_failure(struct sock *sk)
+{
+    struct counted *counted = bpf_sk_storage_get(&counted_segments, sk, 0, 0);
+
+    if (counted)
+        counted->retransmitted += missed_since(sk, counted, 0);
+    return 0;
 }
 
 /* An abort or a failed connect zeroes both counters. Only the second tells that from a wrap. */
@@ -109,7 +131,7 @@ int rp_tcp_resend(__u64 *ctx)
     if (tcp_config.reports_failures) {
         barrier_var(ctx); /* keeps the load below out of reach on kernels without the argument */
         if ((int)ctx[2] != 0)
-            return 0;
+            return skip_failure(sk);
     }
     __u64 cgroup = watched_id(sk->sk_cgrp_data.cgroup);
     if (!cgroup)
@@ -127,10 +149,12 @@ int rp_tcp_resend(__u64 *ctx)
 
     struct counted *counted =
         bpf_sk_storage_get(&counted_segments, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
-    if (counted)
+    if (counted) {
+        retransmit.missed = missed_since(sk, counted, retransmit.segments);
         retransmit.sent = sent_since(sk, counted, retransmit.segments);
-    else
+    } else {
         count_loss(LOSS_TRACKING_FULL);
+    }
     record(cgroup, &retransmit);
     return 0;
 }
@@ -163,7 +187,9 @@ int rp_tcp_closed(__u64 *ctx)
     if (!counted)
         return 0;
     struct tally *tally = tally_of(sk->sk_cgrp_data.cgroup->kn->id, TCP_PHASE_ESTABLISHED, 0);
-    if (tally)
-        tally_add(tally, TCP_SENT, sent_since(sk, counted, 0));
+    if (!tally)
+        return 0;
+    tally_add(tally, TCP_RETRANSMITTED, missed_since(sk, counted, 0));
+    tally_add(tally, TCP_SENT, sent_since(sk, counted, 0));
     return 0;
 }

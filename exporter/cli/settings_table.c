@@ -171,7 +171,7 @@ const struct setting settings_table[] = {
     {.variable = "RUNPROBE_LIMITS_SERIES", .key = "limits.series",
      FIELD(COUNT, max_series), .min = 1, .max = 1000000, .initial = "2000"},
     {.variable = "RUNPROBE_LIMITS_THREADS", .key = "limits.threads",
-     FIELD(COUNT, max_threads), .min = 16, .max = 1048576, .initial = "24576"},
+     FIELD(COUNT, max_threads), .min = 16, .max = 1048576, .initial = "20480"},
     {.variable = "RUNPROBE_LIMITS_CGROUPS", .key = "limits.cgroups",
      FIELD(COUNT, max_cgroups), .min = 4, .max = 65536, .initial = "2048"},
     {.variable = "RUNPROBE_LIMITS_REPLAY_RATE", .key = "limits.replay_rate",

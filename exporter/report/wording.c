@@ -225,10 +225,14 @@ static void word_blocked(const struct subject *subject, struct wording *out)
 
 static void cite_lookup(const struct subject *subject, const char *event, struct wording *out)
 {
-    if (summary_event(subject->summary, event))
-        add_line(out->evidence, "One was for %s, sent to %s.",
-                 event_text(subject, event, "dns.question.name"),
-                 event_text(subject, event, "network.peer.address"));
+    const char *name = event_text(subject, event, "dns.question.name");
+    const char *server = event_text(subject, event, "network.peer.address");
+
+    if (name[0] && server[0])
+        add_line(out->evidence, "One was for %s, sent to %s.", name, server);
+    else if (name[0] || server[0])
+        add_line(out->evidence, "One was %s %s.", name[0] ? "for" : "sent to",
+                 name[0] ? name : server);
 }
 
 static void word_dns_timeouts(const struct subject *subject, struct wording *out)

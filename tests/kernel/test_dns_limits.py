@@ -16,7 +16,7 @@ from support.paths import WORKLOADS
 from support.pod_sockets import PodSockets
 from support.waiting import wait_for
 
-MAX_IN_FLIGHT = 16384
+MAX_IN_FLIGHT = 8192
 DNS_ONLY = ("--disable", "tcp,offcpu,block,process")
 HEADER, TYPE_AND_CLASS = query("")[:12], b"\0\1\0\1"
 MALFORMED = [

@@ -102,15 +102,18 @@ def throttled_seconds(cgroup):
 
 
 @pytest.mark.parametrize("level", ["container", "pod"])
-def test_a_quota_on_the_cgroup_or_an_ancestor_is_throttled(node, check, level):
+def test_a_quota_on_the_cgroup_or_an_ancestor_is_throttled(node, check, tolerance, level):
     pod = node.pod()
     limited = pod.main if level == "container" else pod.cgroup
     limited.set_cpu_quota(0.1)
-    truth = run_waiter(pod.main, "spin", cpu=0)
+    # Long, as the truth leaves out the threads' start and end, which the quota stretches tenfold.
+    truth = run_waiter(pod.main, "spin", cpu=0, seconds=4)
     throttled = throttled_seconds(limited)
     report = check(pod, "throttled", throttled)
     waits = workers_of(report, "spin")
-    assert waits["throttled_s"] + waits["runqueue_s"] == pytest.approx(truth["queued"], rel=0.1)
+    assert waits["throttled_s"] + waits["runqueue_s"] == pytest.approx(
+        truth["queued"], rel=tolerance
+    )
     assert report["replicas"][0]["limits"]["cpu_cores"] == pytest.approx(0.1)
     assert pod.events("runprobe.offcpu.throttled")
 

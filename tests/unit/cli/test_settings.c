@@ -51,7 +51,7 @@ static void defaults(void **state)
     assert_int_equal(settings.slow_block_ns, 10 * NS_PER_MS);
     assert_int_equal(settings.stuck_ns, 30 * NS_PER_S);
     assert_int_equal(settings.max_series, 2000);
-    assert_int_equal(settings.max_threads, 24576);
+    assert_int_equal(settings.max_threads, 20480);
     assert_int_equal(settings.max_cgroups, 2048);
     assert_int_equal(settings.trace_head_ns, 300 * NS_PER_S);
     assert_int_equal(settings.digest_events, 8);
