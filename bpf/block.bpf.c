@@ -11,12 +11,13 @@
 
 #define MAX_IN_FLIGHT 16384
 #define MAX_BIOS_SKIPPED 256
+#define CACHE_SIZE 256
 
 enum note_state { NOTE_SPENT, NOTE_IN_FLIGHT, NOTE_DATA_DONE };
 
 struct note {
-    __u64 cgroup; /* 0 when not watched */
-    __u64 start_ns;
+    __u64 cgroup;   /* 0 when not watched */
+    __u64 start_ns; /* 0 when the request has its own */
     __u64 issue_ns;
     __u32 bytes_done;
     __u32 state;
@@ -27,6 +28,12 @@ BPF_TABLE(notes, BPF_MAP_TYPE_LRU_HASH, struct bio *, struct note, MAX_IN_FLIGHT
 /* On a hybrid host: a v1 blkio cgroup, and the v2 cgroup that was last seen with it. */
 BPF_TABLE(v1_owners, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 2048, 0);
 
+/* Each saves a request a lookup or a clock reading. An entry is one word, so it needs no lock. */
+static __u64 recent_v1_owners[CACHE_SIZE] __attribute__((aligned(64)));
+static __u64 disks_that_stamp[CACHE_SIZE] __attribute__((aligned(64)));
+
+/* A watched task has done I/O under an io cgroup that is not watched. */
+static __u64 groups_hide_owners;
 __u64 attached_ns;
 /* Tells user space to attach the issue hook, which most queues make needless. */
 __u64 needs_issue_hook;
@@ -49,9 +56,24 @@ static __always_inline void remember_v1_owner(struct cgroup *io_cgroup, __u64 ow
 {
     if (!is_v1_group(io_cgroup))
         return;
-    __u64 id = io_cgroup->kn->id, *known = bpf_map_lookup_elem(&v1_owners, &id);
+    __u64 id = io_cgroup->kn->id, pair = id << 32 ^ owner;
+    __u64 *recent = &recent_v1_owners[id % CACHE_SIZE];
+    if (*recent == pair)
+        return;
+    *recent = pair;
+    __u64 *known = bpf_map_lookup_elem(&v1_owners, &id);
     if (known ? *known != owner : owner != 0)
         bpf_map_update_elem(&v1_owners, &id, &owner, BPF_ANY);
+}
+
+static __always_inline __u64 owner_of_group(struct cgroup *io_cgroup)
+{
+    if (io_cgroup->level == 0)
+        return 0;
+    if (!is_v1_group(io_cgroup))
+        return watched_id(io_cgroup);
+    __u64 id = io_cgroup->kn->id, *known = bpf_map_lookup_elem(&v1_owners, &id);
+    return known ? *known : 0;
 }
 
 static __always_inline __u64 owner_of(struct bio *bio)
@@ -64,15 +86,12 @@ static __always_inline __u64 owner_of(struct bio *bio)
     if (!(flags & PF_KTHREAD) && io_cgroup_of(task)->kn->id == io_cgroup->kn->id) {
         __u64 owner = watched_id(task->cgroups->dfl_cgrp);
         remember_v1_owner(io_cgroup, owner);
+        if (owner && !groups_hide_owners && !is_v1_group(io_cgroup) && !owner_of_group(io_cgroup))
+            groups_hide_owners = true;
         return owner;
     }
     /* A loop device's worker repeats a request that was counted on the loop device. */
-    if (flags & PF_LOCAL_THROTTLE || io_cgroup->level == 0)
-        return 0;
-    if (!is_v1_group(io_cgroup))
-        return watched_id(io_cgroup);
-    __u64 id = io_cgroup->kn->id, *known = bpf_map_lookup_elem(&v1_owners, &id);
-    return known ? *known : 0;
+    return flags & PF_LOCAL_THROTTLE ? 0 : owner_of_group(io_cgroup);
 }
 
 static __always_inline void put_note(struct bio *bio, const struct note *note)
@@ -88,8 +107,9 @@ static __always_inline void put_note(struct bio *bio, const struct note *note)
 static __always_inline int note_first_bio(struct bio *bio)
 {
     struct note note = {.cgroup = owner_of(bio), .state = NOTE_IN_FLIGHT};
+    __u64 disk = bio->bi_bdev->bd_disk->diskseq;
 
-    if (note.cgroup)
+    if (note.cgroup && disks_that_stamp[disk % CACHE_SIZE] != disk)
         note.start_ns = bpf_ktime_get_ns();
     put_note(bio, &note);
     return 0;
@@ -157,25 +177,40 @@ static __always_inline __u64 issue_time(struct request *request, const struct no
     return stamped ?: note->issue_ns;
 }
 
+/* When the request was made. A disk's statistics can be switched off while it is in flight. */
+static __always_inline __u64 start_time(struct request *request, const struct note *note, __u64 now)
+{
+    __u64 disk = request->q->disk->diskseq, *learnt = &disks_that_stamp[disk % CACHE_SIZE];
+    __u64 stamped = request->part ? request->start_time_ns : 0;
+
+    barrier_var(stamped);
+    if ((*learnt == disk) != (stamped != 0))
+        *learnt = stamped ? disk : 0;
+    if (!note->start_ns && !stamped)
+        count_loss(LOSS_UNMATCHED);
+    return note->start_ns ?: stamped ?: now;
+}
+
 static __always_inline void record(struct request *request, const struct note *note,
                                    enum block_op op, bool failed, __u64 now)
 {
     struct gendisk *disk = request->q->disk;
     struct tally *tally = tally_of(note->cgroup, op, disk->diskseq);
-    __u64 duration = elapsed(note->start_ns, now);
-    __u64 issue_ns = op == BLOCK_FLUSH ? note->start_ns : issue_time(request, note);
-    __u64 queue_ns = MIN(elapsed(note->start_ns, issue_ns), duration);
+    __u64 start_ns = start_time(request, note, now), duration = elapsed(start_ns, now);
+    __u64 issue_ns = op == BLOCK_FLUSH ? start_ns : issue_time(request, note);
+    __u64 queue_ns = MIN(elapsed(start_ns, issue_ns), duration);
 
     if (!tally)
         return;
     if (!tally->label[0])
         copy_comm(tally->label, disk->disk_name);
-    tally_add(tally, BLOCK_NS, duration);
     tally_add(tally, BLOCK_BYTES, note->bytes_done);
-    if (issue_ns) {
+    if (queue_ns)
         tally_add(tally, BLOCK_QUEUE_NS, queue_ns);
+    if (issue_ns) {
         tally_add(tally, BLOCK_DEVICE_NS, duration - queue_ns);
     } else {
+        tally_add(tally, BLOCK_UNSPLIT_NS, duration);
         needs_issue_hook = 1;
     }
     if (failed)
@@ -208,7 +243,8 @@ int rp_blk_done(__u64 *ctx)
     struct note *note = bpf_map_lookup_elem(&notes, &bio);
     if (!note) {
         /* A request with its own end_io is a stacking driver's clone, made with no hook. */
-        if (request->start_time_ns > attached_ns && !BPF_CORE_READ(request, end_io))
+        if (request->start_time_ns > attached_ns && !BPF_CORE_READ(request, end_io) &&
+            (groups_hide_owners || owner_of_group(bio->bi_blkg->blkcg->css.cgroup)))
             count_loss(LOSS_UNMATCHED);
         return 0;
     }

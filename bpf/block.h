@@ -6,11 +6,12 @@
 enum block_op { BLOCK_READ, BLOCK_WRITE, BLOCK_FLUSH, BLOCK_OPS };
 
 enum block_value {
-    BLOCK_NS,
     BLOCK_BYTES,
-    /* BLOCK_NS before and after the driver got the request, where that moment is known. */
+    /* The time before and after the driver got the request, or all of it where that is not known.
+     */
     BLOCK_QUEUE_NS,
     BLOCK_DEVICE_NS,
+    BLOCK_UNSPLIT_NS,
     BLOCK_ERRORS,
 };
 

@@ -164,15 +164,20 @@ struct bvec_iter {
     unsigned int bi_size;
 };
 
-struct bio {
-    struct bio *bi_next;
-    struct bvec_iter bi_iter;
-    struct blkcg_gq *bi_blkg;
-};
-
 struct gendisk {
     char disk_name[32];
     __u64 diskseq;
+};
+
+struct block_device {
+    struct gendisk *bd_disk;
+};
+
+struct bio {
+    struct bio *bi_next;
+    struct block_device *bi_bdev;
+    struct bvec_iter bi_iter;
+    struct blkcg_gq *bi_blkg;
 };
 
 struct request_queue {
@@ -184,6 +189,7 @@ struct request {
     unsigned int cmd_flags;
     unsigned int __data_len;
     struct bio *bio;
+    struct block_device *part; /* set, with the next, if the disk keeps I/O statistics */
     __u64 start_time_ns;
     __u64 io_start_time_ns; /* 0 unless something on the queue wants statistics */
     void *end_io;

@@ -77,22 +77,21 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
 {
     const __u64 *values = growth->values;
     uint64_t *totals = measures->totals;
-    uint64_t row[ROW_COLUMNS] = {
-        [DISK_TIME] = values[BLOCK_NS], [DISK_QUEUE] = values[BLOCK_QUEUE_NS]};
+    uint64_t time_ns = values[BLOCK_QUEUE_NS] + values[BLOCK_DEVICE_NS] + values[BLOCK_UNSPLIT_NS];
+    uint64_t row[ROW_COLUMNS] = {[DISK_TIME] = time_ns, [DISK_QUEUE] = values[BLOCK_QUEUE_NS]};
     char disk[COMM_SIZE + 1];
 
     (void)probe;
     text_clean(disk, sizeof(disk), growth->label, COMM_SIZE);
     const char *type = disk_type(disk);
-    uint64_t count =
-        tally_add_histogram(growth,
-                            (struct histogram){ops[key->kind].histogram, type, values[BLOCK_NS],
-                                               .bytes = values[BLOCK_BYTES]},
-                            measures);
+    uint64_t count = tally_add_histogram(
+        growth,
+        (struct histogram){ops[key->kind].histogram, type, time_ns, .bytes = values[BLOCK_BYTES]},
+        measures);
 
     totals[ops[key->kind].count] += count;
     totals[ops[key->kind].bytes] += values[BLOCK_BYTES];
-    totals[TOTAL_BLOCK_TIME] += values[BLOCK_NS];
+    totals[TOTAL_BLOCK_TIME] += time_ns;
     totals[TOTAL_BLOCK_QUEUE_TIME] += values[BLOCK_QUEUE_NS];
     totals[TOTAL_BLOCK_DEVICE_TIME] += values[BLOCK_DEVICE_NS];
     totals[TOTAL_BLOCK_ERRORS] += values[BLOCK_ERRORS];
