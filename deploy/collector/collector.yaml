@@ -28,6 +28,8 @@ exporters:
 
   prometheus:
     endpoint: 0.0.0.0:8889
+    # One scrape holds every node's series. Match this with Prometheus's scrape_timeout.
+    write_timeout: 55s
     # The same names and labels as on an agent's own /metrics.
     translation_strategy: UnderscoreEscapingWithSuffixes
     without_scope_info: true

@@ -1,7 +1,7 @@
 # Scrapes the Collector of deploy/collector. To scrape agents instead, see docs/operations.md.
 global:
   scrape_interval: 60s
-  scrape_timeout: 30s
+  scrape_timeout: 55s
   evaluation_interval: 60s
 
 rule_files:
