@@ -23,6 +23,7 @@ KERNELS = {
     "5.10": Kernel("bullseye", "amd64", "linux-image-amd64"),
     "6.1-arm64": Kernel("bookworm", "arm64", "linux-image-arm64"),
 }
+GUEST_INIT = Path(__file__).with_name("guest-init.sh")
 BOOT_MODULES = ("virtio_pci", "virtio_rng", "9pnet_virtio", "9p", "overlay")
 # Drivers for hardware that no guest has: most of a kernel's size, and of depmod's time.
 UNUSED_MODULES = (
@@ -71,23 +72,29 @@ def kernel_tree(name: str) -> Path:
     return debian.cached(f"kernel-{name}", (kernel, UNUSED_MODULES), fill)
 
 
-def boot_modules(tree: Path) -> list[Path]:
-    """The modules that mount the root, in the order in which they load."""
+def boot_modules(tree: Path, names: Iterable[str]) -> list[Path]:
+    """Those modules and all that they need, in the order in which they load."""
     where = ["--config=/dev/null", "--dirname", tree, "--set-version", modules_of(tree).name]
-    plan = debian.run("modprobe", *where, "--show-depends", "--all", *BOOT_MODULES)
+    plan = debian.run("modprobe", *where, "--show-depends", "--all", *names)
     steps = (line.strip().split(maxsplit=1) for line in plan.splitlines())
     return list(dict.fromkeys(Path(path) for action, path in steps if action == "insmod"))
 
 
-def build_initramfs(tree: Path, settings: str, folder: Path) -> Path:
-    """Pack guest-init.sh with the shell variables in `settings`."""
+def build_initramfs(
+    tree: Path,
+    settings: str,
+    folder: Path,
+    init: Path = GUEST_INIT,
+    modules: Iterable[str] = BOOT_MODULES,
+) -> Path:
+    """Pack the script `init` with the shell variables in `settings`."""
     stage = folder / "initramfs"
     (stage / "modules").mkdir(parents=True)
     shutil.copy(tree / "bin/busybox", stage / "busybox")
-    shutil.copy(Path(__file__).with_name("guest-init.sh"), stage / "init")
+    shutil.copy(init, stage / "init")
     (stage / "init").chmod(0o755)
     (stage / "settings").write_bytes(os.fsencode(settings))
-    for position, module in enumerate(boot_modules(tree)):
+    for position, module in enumerate(boot_modules(tree, modules)):
         code = module.read_bytes()
         code = lzma.decompress(code) if module.suffix == ".xz" else code
         (stage / f"modules/{position:02}.ko").write_bytes(code)

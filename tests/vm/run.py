@@ -3,7 +3,8 @@
 
 The guest sees the host's files, and its changes to them are lost, except under --out and in
 $RUNPROBE_TEST_COUNTS. It has two CPUs and no network device. The exit status is the command's; or
-124 after --timeout; or 125 if the guest died or could not be prepared.
+124 after --timeout; or 125 if the guest died or could not be prepared. A guest that dies of the
+emulator's known race is started once more.
 """
 
 import argparse
@@ -26,6 +27,7 @@ CONTROL_IN_GUEST = "/run/guest/control"
 TIMED_OUT = 124
 GUEST_FAILED = 125
 CONSOLE_LINES_SHOWN = 80
+BOOTS = 2
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -144,13 +146,24 @@ def run(options: argparse.Namespace, control: Path) -> int:
     return status
 
 
+def emulator_is_at_fault(control: Path) -> bool:
+    found = qemu.hit_stale_breakpoint((control / "console").read_text(errors="replace"))
+    if found:
+        print("vm: the emulator ran a stale breakpoint; no test is at fault", file=sys.stderr)
+    return found
+
+
 def main() -> int:
     options = parse_arguments()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        with tempfile.TemporaryDirectory(prefix="runprobe-vm-") as control:
-            return run(options, Path(control))
+        for _ in range(BOOTS):
+            with tempfile.TemporaryDirectory(prefix="runprobe-vm-") as control:
+                status = run(options, Path(control))
+                if status != GUEST_FAILED or not emulator_is_at_fault(Path(control)):
+                    break
+        return status
     except (debian.SetupError, OSError) as error:
         print(f"vm: {error}", file=sys.stderr)
         return GUEST_FAILED
