@@ -150,15 +150,27 @@ def test_serve_meets_the_restricted_level(api, install):
     assert not any("projected" in volume for volume in admitted["spec"]["volumes"])
 
 
-def test_the_program_reads_the_config_and_a_change_restarts_it(install, tmp_path):
+def test_a_change_of_the_config_restarts_the_agents(install):
     before = template(install())
-    objects = install(config={"store_max_size": 20_000_000_000, "limits": {"series": 1_000_000}})
+    objects = install(config={"limits": {"series": 1_000_000}})
     assert template(objects) != before
+    assert "series: 1000000\n" in objects["configmaps/runprobe"]["data"]["runprobe.yaml"]
+
+
+@pytest.mark.parametrize("name", ["runprobe", "runprobe-balance", "runprobe-serve"])
+def test_the_program_takes_each_config_file_and_command_line(install, tmp_path, name):
+    balance = {"enabled": True, "apply": True, "policy": POLICY}
+    config = {"store_max_size": 20_000_000_000}
+    objects = install(config=config, serve=SERVE, balance=balance, privileges={"userStacks": True})
     file = tmp_path / "runprobe.yaml"
-    file.write_text(objects["configmaps/runprobe"]["data"]["runprobe.yaml"])
-    assert "series: 1000000\n" in file.read_text()
-    done = runprobe("runs", "--config", file, "--store", tmp_path)
+    file.write_text(objects[f"configmaps/{name}"]["data"]["runprobe.yaml"])
+    done = runprobe("check", "--config-only", "--config", file)
     assert done.returncode == 0, done.stderr
+
+    kind = "deployments" if name == "runprobe-serve" else "daemonsets"
+    command, *flags = container(objects, f"{kind}/{name}")["args"]
+    known = runprobe(command, "--help").stdout.split()
+    assert {flag.split("=")[0] for flag in flags} <= set(known)
 
 
 def test_export_settings_become_variables(install):
