@@ -9,7 +9,7 @@
 #include "bpf/block.h"
 #include "bpf/tally.bpf.h"
 
-#define MAX_IN_FLIGHT 16384
+#define MAX_IN_FLIGHT 12288
 #define MAX_BIOS_SKIPPED 256
 #define CACHE_SIZE 256
 

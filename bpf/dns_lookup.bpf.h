@@ -47,7 +47,7 @@ struct search {
 BPF_TABLE(queries, BPF_MAP_TYPE_HASH, struct query_key, struct dns_message, MAX_IN_FLIGHT,
           BPF_F_NO_PREALLOC);
 BPF_TABLE(resolvers, BPF_MAP_TYPE_HASH, __u64, struct resolver, MAX_IN_FLIGHT, BPF_F_NO_PREALLOC);
-BPF_TABLE(searches, BPF_MAP_TYPE_LRU_HASH, struct search_key, struct search, 2048, 0);
+BPF_TABLE(searches, BPF_MAP_TYPE_LRU_HASH, struct search_key, struct search, 1024, 0);
 
 static __always_inline void note_search_miss(const struct search_key *key,
                                              const struct dns_message *query, __u64 name_size,

@@ -17,7 +17,7 @@ struct throttle_interval {
     __u64 length;
 };
 
-BPF_TABLE(last_throttles, BPF_MAP_TYPE_LRU_HASH, __u64, struct throttle_interval, 2048, 0);
+BPF_TABLE(last_throttles, BPF_MAP_TYPE_LRU_HASH, __u64, struct throttle_interval, 1024, 0);
 
 static __always_inline bool throttles_each_task(void)
 {

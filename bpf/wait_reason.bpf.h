@@ -68,7 +68,7 @@ struct symbol {
     __u64 words[PREFIX_SIZE / 8];
 };
 
-BPF_TABLE(clues, BPF_MAP_TYPE_LRU_HASH, __u64, __u32, 2048, 0);
+BPF_TABLE(clues, BPF_MAP_TYPE_LRU_HASH, __u64, __u32, 1024, 0);
 
 __noinline int rule_matches(const struct symbol *symbol, __u64 index)
 {

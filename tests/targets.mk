@@ -75,7 +75,8 @@ demo: deps
 	@exec /usr/bin/python3 -B tests/demo/run.py
 
 C_FILES = $(shell find bpf exporter mapping tests -name '*.[ch]')
-SHELL_FILES = .ci/run $(shell find deploy tests -name '*.sh')
+SHELL_FILES = .ci/run $(addprefix deploy/deb/,postinst prerm postrm) \
+	$(shell find deploy tests -name '*.sh')
 
 lint: test-deps
 	@$(MAKE) $(QUIET) $(PROTO_SOURCES) $(SKELETONS)

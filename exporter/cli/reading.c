@@ -120,6 +120,10 @@ static int read_run(const struct settings *settings, struct span_source *source,
         *summary = (struct summary){0};
         result = read_by_id(settings, source, run.id, &query, summary, error);
     }
+    if (result == -ENOENT && !from_ns && !to_ns)
+        return error_set(error, result,
+                         "no run %s in %s; `runprobe runs` lists those that are there", run.id,
+                         source->name);
     /* Callers take -EINVAL to mean a bad RUN. */
     return result == -EINVAL ? -EIO : result;
 }

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "exporter/base/nearest.h"
 #include "exporter/base/text.h"
 #include "exporter/cli/config_file.h"
-#include "exporter/cli/settings_nearest.h"
 #include "exporter/cli/settings_table.h"
 
 enum { FLAG_SIZE = 64, HELP_COLUMN = 27 };

@@ -5,10 +5,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "exporter/base/nearest.h"
 #include "exporter/base/text.h"
 #include "exporter/base/units.h"
 #include "exporter/base/yaml_file.h"
-#include "exporter/cli/settings_nearest.h"
 #include "exporter/cli/settings_table.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"

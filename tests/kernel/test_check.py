@@ -55,7 +55,9 @@ def test_the_kernel_memory_is_what_the_kernel_accounts_for(root, tmp_path):
     made_in_advance = ("--disable", "dns")
     memory = check(root, *made_in_advance)[1]["kernel_memory"]
     with Agent(tmp_path, root, *made_in_advance, as_pod=False) as agent:
-        assert memory["bytes"] == pytest.approx(Meter(agent.process.pid).map_bytes(), rel=0.05)
+        accounted = Meter(agent.process.pid).map_bytes()
+    # The estimate takes the larger hash elements of Linux 6.
+    assert 0.99 * accounted < memory["bytes"] < 1.1 * accounted
     assert memory["bytes_with_256_cpus"] > memory["bytes"]
 
 
