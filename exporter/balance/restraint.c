@@ -105,11 +105,10 @@ static void judge_step(const struct restraint_terms *terms, struct restraint *st
 
     trial->cpu_ns += seen->protected_cpu_ns;
     /* Waits that the floor causes are meant. */
-    if (!by_quota && state->weighting != WEIGHT_IDLE)
-        *trial = starting(seen->now_ns);
-    else if (length_ns < (by_quota ? QUOTA_TRIAL_NS : WEIGHT_TRIAL_NS))
+    bool eased = !by_quota && state->weighting != WEIGHT_IDLE;
+    if (!eased && length_ns < (by_quota ? QUOTA_TRIAL_NS : WEIGHT_TRIAL_NS))
         return;
-    else if ((double)trial->held_ns > FAILING_SHARE * (double)MAX(length_ns, trial->cpu_ns))
+    if (!eased && (double)trial->held_ns > FAILING_SHARE * (double)MAX(length_ns, trial->cpu_ns))
         cut_quota(terms, state, seen);
     else
         *trial = starting(seen->now_ns);

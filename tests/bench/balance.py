@@ -73,7 +73,9 @@ class Rig:
         wait_for(lambda: self.steps.value > 20, "the job to warm up")
         with self.without_job():
             self.client.latencies([0] * 50)
-            self.service_s = max(self.client.latencies([0] * 200)) / 200
+            before_s = cpu_seconds(self.server_cgroup)
+            self.client.latencies([0] * 200)
+            self.service_s = (cpu_seconds(self.server_cgroup) - before_s) / 200
 
     def arrange(self, layout):
         """New cgroups of equal weight. Across branches, the job is in a slice beside the server."""

@@ -13,7 +13,9 @@ import torch
 from bench.job import FEATURES, loss_of, make_model
 
 REQUEST = struct.Struct("I")
-REQUEST_ROWS, STEP_ROWS = 192, 256
+REQUEST_ROWS, STEP_ROWS = 8, 256
+# A request is forward passes for this much CPU time, so a drifting host does not change the load.
+REQUEST_CPU_S = 0.003
 CYCLE_S, BURST_S = 2.0, 0.5
 # Shares of the CPU that the requests would take if the server were alone.
 BURST_LOAD, QUIET_LOAD, SUSTAINED_LOAD = 0.7, 0.05, 1.1
@@ -25,7 +27,9 @@ def serve(listener):
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with torch.inference_mode():
         while request := connection.recv(REQUEST.size, socket.MSG_WAITALL):
-            model(rows).argmax(1)
+            end = time.thread_time() + REQUEST_CPU_S
+            while time.thread_time() < end:
+                model(rows).argmax(1)
             connection.sendall(request)
 
 

@@ -174,7 +174,8 @@ def test_the_report_of_exec_has_the_finding_if_the_policy_names_its_run(rig):
     with rig.with_policy(policy) as balance:
         spin = ("taskset", "-c", CPU, WORKLOADS / "waiter", "spin", 1, 300, 0)
         with execution.start(*spin) as process:
-            wait_for(lambda: balance.actions("restrain") and throttles(job) > 100, "throttling")
+            wait_for(lambda: balance.actions("restrain") and throttles(job), "throttling")
+            rig.let_serve(1)
             process.terminate()
             process.communicate()
     kinds = [finding["kind"] for finding in execution.report()["findings"]]
