@@ -9,8 +9,6 @@
 #include "mapping/platform_rules.h"
 
 /* Beside the containers there are pods, slices and cgroups that were removed a moment ago. */
-enum { NODES_A_CGROUP = 8 };
-
 static struct measures *inbox_of(struct attribution *attribution, const struct cgroup_node *node)
 {
     const struct cgroup_node *pod = cgroup_tree_find(attribution->tree, node->pod_cgroup);

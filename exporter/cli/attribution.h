@@ -11,6 +11,8 @@
 #include "mapping/cgroup_tree.h"
 #include "mapping/pod_table.h"
 
+enum { NODES_A_CGROUP = 8 }; /* the tree also holds ancestors, and cgroups that are gone */
+
 /* The caller sets the members down to `ledger`. */
 struct attribution {
     const struct cgroup_mounts *mounts;

@@ -4,8 +4,6 @@
 
 #include "exporter/base/clock.h"
 
-enum { NODES_A_CGROUP = 8 }; /* as attribution_start() sizes the tree */
-
 #define COUNTER(name, unit, description)                                                           \
     {                                                                                              \
         "runprobe.agent." name, unit, description, .kind = METRIC_COUNTER, .integral = true        \
