@@ -41,6 +41,7 @@ class FaultyRun:
         )
         # Polyaxon's own containers need an image that is not here.
         manifest = polyaxon_pod(self.id, namespace=NAMESPACE)
+        manifest["metadata"]["namespace"] = NAMESPACE
         manifest["spec"] = {
             "restartPolicy": "Never",
             "containers": [container | {"name": manifest["spec"]["containers"][0]["name"]}],

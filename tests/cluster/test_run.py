@@ -145,7 +145,7 @@ def test_serve_shows_the_run_to_those_with_the_token(cluster, release, runs):
     (pod,) = release.wait_for_pods("serve", 1)
     run = runs[NODES[0]]
     url = url_of(pod, f"/api/runs/{run.id}", port=9465)
-    with pytest.raises(HttpError, match="401"):
+    with pytest.raises(HttpError, match=": 401 "):
         fetch(url)
     served = fetch(urllib.request.Request(url, headers={"Authorization": "Bearer sesame"}))
     assert json.loads(served)["findings"] == run.report()["findings"]

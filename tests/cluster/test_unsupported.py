@@ -47,14 +47,16 @@ def test_the_rollout_ends_and_the_agent_says_why(cluster, release):
 
 def test_a_canary_there_is_not_ready(cluster, release):
     def refused():
-        events = cluster.api.request("GET", "/api/v1/events?fieldSelector=reason=Unhealthy")
+        path = f"/api/v1/nodes/{CANARY_NODE}/proxy/metrics/probes"
+        samples = SAMPLE.findall(cluster.admin.kubectl("get", "--raw", path).stdout)
+        probes = (dict(LABEL.findall(labels)) for _, labels, _ in samples)
         failed = {
-            event["involvedObject"]["uid"]
-            for event in events["items"]
-            if "Readiness" in event["message"] and "503" in event["message"]
+            probe["pod_uid"]
+            for probe in probes
+            if (probe.get("probe_type"), probe.get("result")) == ("Readiness", "failed")
         }
-        return [pod for pod in release.pods("canary") if pod["metadata"]["uid"] in failed]
+        canaries = filter(is_patched, release.pods("canary"))
+        return [pod for pod in canaries if pod["metadata"]["uid"] in failed]
 
     (canary,) = cluster.wait(refused, "the kubelet to find the canary not ready")
-    assert is_patched(canary)
     assert not is_ready(canary)
