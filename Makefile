@@ -34,12 +34,15 @@ archives = $(foreach layer,$(USES_$1),$2/lib$(layer).a)
 
 PACKAGES := libbpf libelf libprotobuf-c libcurl jansson yaml-0.1 libmicrohttpd libevent_core \
 	libcrypto zlib
+# gRPC is loaded at run time, as libgrpc.so.MAJOR.
+GRPC_SONAME = $(basename $(basename $(notdir $(realpath \
+	$(shell $(CC) -print-file-name=libgrpc.so 2>/dev/null)))))
 CPPFLAGS += -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DHASH_NONFATAL_OOM=1 \
-	-DRUNPROBE_VERSION='"$(VERSION)"'
+	-DRUNPROBE_VERSION='"$(VERSION)"' -DGRPC_SONAME='"$(GRPC_SONAME)"'
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
-LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lgrpc -lgpr -lm -pthread
+LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm -pthread
 
 BPF_ARCH := $(if $(filter aarch64,$(ARCH)),arm64,x86)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \

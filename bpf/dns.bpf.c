@@ -219,7 +219,7 @@ static long sweep_resolver(void *map, const __u64 *socket, const struct resolver
     return 0;
 }
 
-/* Run by user space, once a second and before each reading. */
+/* Run by user space, every few seconds and before each reading. */
 SEC("raw_tp")
 int rp_dns_sweep(struct bpf_raw_tracepoint_args *ctx)
 {

@@ -50,8 +50,11 @@ static __always_inline struct sighting *sighting_add(const struct sighting_key *
 {
     struct sighting *sighting = find_or_add(&sightings, key, &empty_tally, LOSS_SIGHTINGS_FULL);
 
-    if (sighting)
-        __sync_fetch_and_add(&sighting->amount, amount);
+    if (!sighting)
+        return NULL;
+    if (!sighting->amount)
+        __sync_fetch_and_add(&sightings_made, 1);
+    __sync_fetch_and_add(&sighting->amount, amount);
     return sighting;
 }
 

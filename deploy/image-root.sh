@@ -25,7 +25,8 @@ describe() {
         install -D -m 644 {,"$root"}"/usr/share/doc/$name/copyright"
 }
 
-loaded=$(ldd "$program")
+# The program loads gRPC only when it is chosen, so ldd alone would miss it.
+loaded=$(LD_PRELOAD=$(grep -aom 1 'libgrpc\.so\.[0-9]*' "$program" | sort -u) ldd "$program")
 if grep 'not found' <<<"$loaded" >&2; then
     echo "image-root: $program needs libraries that are not installed: run make deps" >&2
     exit 1

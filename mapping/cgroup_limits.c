@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/file.h"
 
+#define CACHED_NS (100 * NS_PER_MS)
 /* cgroup v1 writes "no limit" as the largest multiple of a page. */
 #define V1_UNLIMITED (UINT64_C(1) << 62)
 
@@ -70,15 +72,18 @@ static void read_v1_memory(int dir_fd, struct resource_limits *limits)
         tighter((double)limits->memory_bytes, read_number(dir_fd, "memory.limit_in_bytes", NULL));
 }
 
-/* Visits those of `relative` and its ancestors that exist under the first `mount_length` bytes. */
+/*
+ * Visits those of `relative` and its ancestors that exist under the first `mount_length` bytes,
+ * as long as they have `shortest` bytes.
+ */
 static void read_upward(const char *mount, size_t mount_length, const char *relative,
-                        void (*read_one)(int, struct resource_limits *),
+                        size_t shortest, void (*read_one)(int, struct resource_limits *),
                         struct resource_limits *limits)
 {
     char path[2 * PATH_MAX];
 
     snprintf(path, sizeof(path), "%.*s%s/", (int)mount_length, mount, relative);
-    for (char *slash; (slash = strrchr(path + mount_length, '/'));) {
+    for (char *slash; (slash = strrchr(path + mount_length + shortest, '/'));) {
         *slash = '\0';
         AUTO(close) int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (dir_fd >= 0)
@@ -86,20 +91,73 @@ static void read_upward(const char *mount, size_t mount_length, const char *rela
     }
 }
 
-void cgroup_limits_read(const struct cgroup_mounts *mounts, const char *path, bool v1_of_self,
-                        struct resource_limits *limits)
+static struct resource_limits read_hierarchies(const struct cgroup_mounts *mounts,
+                                               const char *relative, size_t shortest,
+                                               bool v1_of_self)
 {
     static void (*const v1_readers[V1_CONTROLLERS])(int, struct resource_limits *) = {
         read_v1_cpu, read_v1_cpuset, read_v1_memory};
     struct resource_limits found = {.known = true};
-    const char *relative = path + mounts->mount_length;
     char own[PATH_MAX];
 
-    read_upward(path, mounts->mount_length, relative, read_v2, &found);
+    /* A controller is in one hierarchy at most. */
+    if (!mounts->v1[V1_CPU][0] || !mounts->v1[V1_CPUSET][0] || !mounts->v1[V1_MEMORY][0])
+        read_upward(mounts->root, mounts->mount_length, relative, shortest, read_v2, &found);
     for (int i = 0; i < V1_CONTROLLERS; i++)
         if (mounts->v1[i][0] && (!v1_of_self || cgroup_of_self(v1_controller_names[i], own) == 0))
-            read_upward(mounts->v1[i], strlen(mounts->v1[i]), v1_of_self ? own : relative,
+            read_upward(mounts->v1[i], strlen(mounts->v1[i]), v1_of_self ? own : relative, shortest,
                         v1_readers[i], &found);
+    return found;
+}
+
+void cgroup_limits_read(const struct cgroup_mounts *mounts, const char *path, bool v1_of_self,
+                        struct resource_limits *limits)
+{
+    struct resource_limits found =
+        read_hierarchies(mounts, path + mounts->mount_length, 0, v1_of_self);
+
     if (access(path, F_OK) == 0)
         *limits = found;
+}
+
+static const struct resource_limits *shared_limits(const struct cgroup_mounts *mounts,
+                                                   const char *relative, size_t length,
+                                                   struct limits_cache *cache)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    struct shared_limits *entry;
+
+    for (entry = cache->entries; entry < cache->entries + ARRAY_SIZE(cache->entries); entry++)
+        if (now_ns - entry->read_ns < CACHED_NS &&
+            strncmp(entry->relative, relative, length) == 0 && !entry->relative[length])
+            return &entry->limits;
+    entry = &cache->entries[cache->next++ % ARRAY_SIZE(cache->entries)];
+    snprintf(entry->relative, sizeof(entry->relative), "%.*s", (int)length, relative);
+    entry->read_ns = now_ns;
+    entry->limits = read_hierarchies(mounts, entry->relative, 0, false);
+    return &entry->limits;
+}
+
+static size_t parent_length(const char *path, size_t length)
+{
+    const char *slash = memrchr(path, '/', length);
+
+    return slash ? (size_t)(slash - path) : 0;
+}
+
+void cgroup_limits_read_cached(const struct cgroup_mounts *mounts, const char *path,
+                               struct limits_cache *cache, struct resource_limits *limits)
+{
+    const char *relative = path + mounts->mount_length;
+    size_t shared_length = parent_length(relative, parent_length(relative, strlen(relative)));
+    struct resource_limits own = read_hierarchies(mounts, relative, shared_length + 1, false);
+    const struct resource_limits *shared = shared_limits(mounts, relative, shared_length, cache);
+
+    own.cpu_cores = tighter(own.cpu_cores, shared->cpu_cores);
+    own.cpus = own.cpus ?: shared->cpus;
+    own.memory_bytes = tighter((double)own.memory_bytes, (double)shared->memory_bytes);
+    own.memory_high_bytes =
+        tighter((double)own.memory_high_bytes, (double)shared->memory_high_bytes);
+    if (access(path, F_OK) == 0)
+        *limits = own;
 }

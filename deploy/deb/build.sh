@@ -26,6 +26,9 @@ cp "$here/control" debian/control
 printf 'runprobe (%s) unstable; urgency=medium\n\n  * Release.\n\n -- %s  %s\n' "$version" \
     "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date -R)" >debian/changelog
 dpkg-shlibdeps "$root/usr/bin/runprobe"
+# The program loads gRPC only when it is chosen, so that finds no trace of it.
+grpc=$(grep -aom 1 'libgrpc\.so\.[0-9]*' "$root/usr/bin/runprobe" | sort -u)
+echo "grpc:Depends=$(dpkg-query --search "*/$grpc" | cut -d: -f1 | sort -u)" >>debian/substvars
 (cd "$root" && find etc -type f -printf '/%p\n' | sort >DEBIAN/conffiles)
 (cd "$root" && find usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums)
 dpkg-gencontrol -P"$root"

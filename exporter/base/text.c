@@ -35,6 +35,10 @@ void text_clean(char *out, size_t out_size, const char *source, size_t source_si
     size_t used = 0;
 
     for (size_t at = 0; source && at < source_size && source[at];) {
+        if (source[at] >= ' ' && source[at] <= '~' && used + 1 < out_size) {
+            out[used++] = source[at++];
+            continue;
+        }
         uint32_t code = 0;
         size_t length = decode_utf8((const uint8_t *)source + at, source_size - at, &code);
         bool keep = length > 0 && !steers_a_terminal(code);

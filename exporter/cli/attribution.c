@@ -5,10 +5,8 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
 #include "exporter/probe/probes.h"
-#include "mapping/cgroup_limits.h"
 #include "mapping/platform_rules.h"
 
-/* Beside the containers there are pods, slices and cgroups that were removed a moment ago. */
 static struct measures *inbox_of(struct attribution *attribution, const struct cgroup_node *node)
 {
     const struct cgroup_node *pod = cgroup_tree_find(attribution->tree, node->pod_cgroup);
@@ -79,6 +77,7 @@ static void on_notice(void *context, const struct cgroup_notice *notice)
     /* A run of which nothing is measured still gets a span, which says why. */
     if (notice->change == CGROUP_POPULATED && node->id == node->pod_cgroup && attribution->ledger)
         inbox_of(attribution, node);
+    attribution->has_newcomer |= notice->change == CGROUP_POPULATED;
     attribution->a_pod_emptied |= node->emptied_ns && node->id == node->pod_cgroup;
 }
 
@@ -98,6 +97,7 @@ int attribution_start(struct attribution *attribution, size_t max_cgroups, struc
      */
     if (result < 0 && !probes_kernel_is_too_old())
         return result;
+    attribution->has_newcomer = true;
     result = scan(attribution);
     return result < 0 ? error_set(error, result, "cannot list %s: %s", root, strerror(-result)) : 0;
 }
@@ -201,11 +201,15 @@ static uint64_t emptied_ns(void *context, uint64_t cgroup)
 
 static void read_limits(void *context, uint64_t cgroup, struct resource_limits *limits)
 {
-    const struct attribution *attribution = context;
+    struct attribution *attribution = context;
     const struct cgroup_node *node = cgroup_tree_find(attribution->tree, cgroup);
 
-    if (node && !node->removed_ns)
-        cgroup_limits_read(attribution->mounts, node->path, attribution->only_pod != NULL, limits);
+    if (!node || node->removed_ns)
+        return;
+    if (attribution->only_pod)
+        cgroup_limits_read(attribution->mounts, node->path, true, limits);
+    else
+        cgroup_limits_read_cached(attribution->mounts, node->path, &attribution->limits, limits);
 }
 
 struct probe_sink attribution_sink(struct attribution *attribution)

@@ -7,7 +7,7 @@
 #include "exporter/model/ledger.h"
 #include "exporter/probe/cgroup_notices.h"
 #include "exporter/probe/sink.h"
-#include "mapping/cgroup_mounts.h"
+#include "mapping/cgroup_limits.h"
 #include "mapping/cgroup_tree.h"
 #include "mapping/pod_table.h"
 
@@ -28,8 +28,9 @@ struct attribution {
     struct pod_table *jobs; /* Slurm's; NULL when they are not looked for */
     struct cgroup_notices *notices;
     uint64_t notices_lost_at_scan;
-    uint64_t removals;  /* since the caller last zeroed it */
-    bool a_pod_emptied; /* likewise */
+    uint64_t removals;                /* since the caller last zeroed it */
+    bool a_pod_emptied, has_newcomer; /* likewise */
+    struct limits_cache limits;
 };
 
 int attribution_start(struct attribution *attribution, size_t max_cgroups, struct error *error);

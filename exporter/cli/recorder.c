@@ -9,8 +9,10 @@
 #include "exporter/cli/health.h"
 
 #define TICK_NS NS_PER_S
-#define READ_INTERVAL_NS (5 * NS_PER_S)
-#define EVENT_INTERVAL_NS (2 * NS_PER_S)
+#define READ_INTERVAL_NS (60 * NS_PER_S)
+/* A container's limits can be read only while it lasts. */
+#define NEWCOMER_READ_NS (5 * NS_PER_S)
+#define EVENT_INTERVAL_NS (15 * NS_PER_S)
 /* Long enough for a pod's last threads to leave the CPU, and for endings to share a reading. */
 #define ENDING_DELAY_NS (100 * NS_PER_MS)
 #define REMOVED_CGROUP_NS (120 * NS_PER_S)
@@ -53,6 +55,7 @@ static void read_probes(struct recorder *recorder, enum ledger_step step)
 
     attribution_update(attribution);
     attribution->removals = 0;
+    attribution->has_newcomer = false;
     probes_read(recorder->probes, step == LEDGER_FINISH);
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         probes_stats(recorder->probes, i, &stats);
@@ -118,7 +121,7 @@ LOOP_CALLBACK(on_ending)
 {
     struct recorder *recorder = context;
 
-    if (ledger_has_window_due(recorder->attribution.ledger, read_clocks()))
+    if (ledger_has_window_due(recorder->attribution.ledger, LEDGER_ALL_PODS, read_clocks()))
         read_probes(recorder, LEDGER_SETTLE);
 }
 
@@ -127,12 +130,13 @@ LOOP_CALLBACK(on_tick)
     struct recorder *recorder = context;
     struct attribution *attribution = &recorder->attribution;
     struct instant now = read_clocks();
+    uint64_t interval_ns = attribution->has_newcomer ? NEWCOMER_READ_NS : READ_INTERVAL_NS;
 
     /* A pod that lived between two readings is in the ledger only after the next. */
     if (probes_tick(recorder->probes) || TAKE_OR(attribution->a_pod_emptied, false) ||
         attribution->removals > recorder->settings->max_cgroups / 16 ||
-        now.monotonic_ns - recorder->last_read.monotonic_ns >= READ_INTERVAL_NS ||
-        ledger_has_window_due(attribution->ledger, now))
+        now.monotonic_ns - recorder->last_read.monotonic_ns >= interval_ns ||
+        ledger_has_window_due(attribution->ledger, LEDGER_WAITING_PODS, now))
         read_probes(recorder, LEDGER_SETTLE);
     outputs_tick(&recorder->outputs);
 }

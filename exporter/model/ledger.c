@@ -180,9 +180,11 @@ static bool is_due(const struct entry *entry, const struct standing *standing, s
     return !entry->last_sent || (standing->pod->ended && !entry->reason_sent);
 }
 
-bool ledger_has_window_due(struct ledger *ledger, struct instant now)
+bool ledger_has_window_due(struct ledger *ledger, enum ledger_scope scope, struct instant now)
 {
     for (struct entry *entry = ledger->entries; entry; entry = entry->hh.next) {
+        if (scope == LEDGER_WAITING_PODS && !entry->ending_since_ns && !entry->overdue)
+            continue;
         struct standing standing = look_up(ledger, entry, now);
         if (is_due(entry, &standing, now))
             return true;

@@ -63,6 +63,8 @@ struct measures *ledger_inbox(struct ledger *ledger, const struct owner *owner);
 /* `lost` is the node's running count for each signal. */
 void ledger_step(struct ledger *ledger, enum ledger_step step, const uint64_t lost[SIGNAL_COUNT],
                  struct instant now);
+/* Time alone can make a window due only for a pod that was already ending, or had no name. */
+enum ledger_scope { LEDGER_ALL_PODS, LEDGER_WAITING_PODS };
 /* Whether a step now would close a window that is waiting: for a pod's end, or for its name. */
-bool ledger_has_window_due(struct ledger *ledger, struct instant now);
+bool ledger_has_window_due(struct ledger *ledger, enum ledger_scope scope, struct instant now);
 void ledger_stats(const struct ledger *ledger, struct ledger_stats *ret_stats);

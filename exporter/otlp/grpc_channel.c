@@ -2,11 +2,7 @@
 
 #include <arpa/inet.h>
 #include <grpc/compression.h>
-#include <grpc/grpc_security.h>
 #include <string.h>
-#if __has_include(<grpc/credentials.h>)
-#include <grpc/credentials.h>
-#endif
 
 #include "exporter/base/http.h"
 #include "exporter/otlp/env_value.h"
@@ -78,9 +74,9 @@ static grpc_channel_credentials *make_credentials(const struct otlp_target *targ
     grpc_ssl_pem_key_cert_pair identity = {target->tls.key, target->tls.certificate};
 
     if (!target->secure)
-        return grpc_insecure_credentials_create();
-    return grpc_ssl_credentials_create(target->tls.ca, target->tls.key ? &identity : NULL, NULL,
-                                       NULL);
+        return libgrpc.grpc_insecure_credentials_create();
+    return libgrpc.grpc_ssl_credentials_create(target->tls.ca, target->tls.key ? &identity : NULL,
+                                               NULL, NULL);
 }
 
 grpc_channel *otlp_grpc_channel_new(const struct otlp_target *target)
@@ -105,8 +101,8 @@ grpc_channel *otlp_grpc_channel_new(const struct otlp_target *target)
     snprintf(address, sizeof(address), "dns:///%s:%s", target->host, target->port);
     snprintf(proxy_url, sizeof(proxy_url), "%s%s", proxy && !strstr(proxy, "://") ? "http://" : "",
              proxy ?: "");
-    grpc_channel *channel =
-        grpc_channel_create(address, credentials, &(grpc_channel_args){ARRAY_SIZE(args), args});
-    grpc_channel_credentials_release(credentials);
+    grpc_channel *channel = libgrpc.grpc_channel_create(
+        address, credentials, &(grpc_channel_args){ARRAY_SIZE(args), args});
+    libgrpc.grpc_channel_credentials_release(credentials);
     return channel;
 }

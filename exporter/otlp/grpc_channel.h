@@ -1,9 +1,8 @@
 /* A gRPC channel to a target, with its TLS, compression and proxy. Needs grpc_init(). */
 #pragma once
 
-#include <grpc/grpc.h>
-
 #include "exporter/otlp/env.h"
+#include "exporter/otlp/grpc_library.h"
 
 /* Never NULL: a channel that cannot work fails its calls. */
 grpc_channel *otlp_grpc_channel_new(const struct otlp_target *target);

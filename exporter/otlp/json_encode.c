@@ -15,16 +15,16 @@ static void write_message(FILE *out, const ProtobufCMessage *message);
 
 static void write_string(FILE *out, const char *text)
 {
-    putc('"', out);
+    putc_unlocked('"', out);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at == '"' || *at == '\\')
-            putc('\\', out);
+            putc_unlocked('\\', out);
         if (*at < ' ')
             fprintf(out, "\\u%04x", *at);
         else
-            putc(*at, out);
+            putc_unlocked(*at, out);
     }
-    putc('"', out);
+    putc_unlocked('"', out);
 }
 
 static void write_double(FILE *out, double value)
@@ -42,10 +42,10 @@ static void write_double(FILE *out, double value)
 /* Every bytes field of ours is an id, which OTLP writes in hex rather than base64. */
 static void write_id(FILE *out, const ProtobufCBinaryData *id)
 {
-    putc('"', out);
+    putc_unlocked('"', out);
     for (size_t i = 0; i < id->len; i++)
         fprintf(out, "%02x", id->data[i]);
-    putc('"', out);
+    putc_unlocked('"', out);
 }
 
 static void write_value(FILE *out, ProtobufCType type, const void *value)
@@ -118,9 +118,9 @@ static bool is_present(const ProtobufCMessage *message, const ProtobufCFieldDesc
 
 static void write_key(FILE *out, const char *snake_case)
 {
-    putc('"', out);
+    putc_unlocked('"', out);
     for (const char *at = snake_case; *at; at++)
-        putc(*at == '_' ? toupper((unsigned char)*++at) : *at, out);
+        putc_unlocked(*at == '_' ? toupper((unsigned char)*++at) : *at, out);
     fputs("\":", out);
 }
 
@@ -131,17 +131,17 @@ static void write_array(FILE *out, const ProtobufCMessage *message,
     size_t count = *(const size_t *)((const char *)message + field->quantifier_offset);
 
     for (size_t i = 0; i < count; i++) {
-        putc(i ? ',' : '[', out);
+        putc_unlocked(i ? ',' : '[', out);
         write_value(out, field->type, items + i * size_of(field->type));
     }
-    putc(']', out);
+    putc_unlocked(']', out);
 }
 
 static void write_message(FILE *out, const ProtobufCMessage *message)
 {
     const char *separator = "";
 
-    putc('{', out);
+    putc_unlocked('{', out);
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
         if (!is_present(message, field))
@@ -154,7 +154,7 @@ static void write_message(FILE *out, const ProtobufCMessage *message)
         else
             write_value(out, field->type, (const char *)message + field->offset);
     }
-    putc('}', out);
+    putc_unlocked('}', out);
 }
 
 int otlp_json_encode(const ProtobufCMessage *message, char **ret_line, size_t *ret_size)
@@ -167,7 +167,7 @@ int otlp_json_encode(const ProtobufCMessage *message, char **ret_line, size_t *r
         return -ENOMEM;
     __fsetlocking(out, FSETLOCKING_BYCALLER);
     write_message(out, message);
-    putc('\n', out);
+    putc_unlocked('\n', out);
     bool failed = ferror(out);
     if (fclose(out) != 0 || failed || !line)
         return -ENOMEM;

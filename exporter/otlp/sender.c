@@ -6,6 +6,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/otlp/delta.h"
 #include "exporter/otlp/encode.h"
+#include "exporter/otlp/grpc_library.h"
 #include "exporter/otlp/health.h"
 #include "exporter/otlp/json_encode.h"
 #include "exporter/otlp/lane.h"
@@ -31,8 +32,12 @@ int otlp_sender_new(const struct otlp_config *config, struct otlp_sender **ret_s
         return error_no_memory(error);
     sender->config = config;
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++) {
-        int result =
-            config->targets[signal].url ? lane_new(config, signal, &sender->lanes[signal]) : 0;
+        const struct otlp_target *target = &config->targets[signal];
+        if (!target->url)
+            continue;
+        if (target->protocol == OTLP_GRPC && grpc_library_load(error) < 0)
+            return -ENOENT;
+        int result = lane_new(config, signal, &sender->lanes[signal]);
         if (result < 0)
             return error_set(error, result, "cannot start the OTLP exporter: %s",
                              strerror(-result));

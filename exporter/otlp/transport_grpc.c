@@ -1,9 +1,6 @@
 /* gRPC's own threads wake several times a second, so it runs only while there is work. */
 #include "exporter/otlp/transport.h"
 
-#include <grpc/byte_buffer.h>
-#include <grpc/byte_buffer_reader.h>
-#include <grpc/support/log.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -41,9 +38,9 @@ static void on_grpc_log(gpr_log_func_args *entry)
 static void connect_if_needed(struct grpc_transport *grpc)
 {
     if (!grpc->queue) {
-        gpr_set_log_function(on_grpc_log);
-        grpc_init();
-        grpc->queue = grpc_completion_queue_create_for_pluck(NULL);
+        libgrpc.gpr_set_log_function(on_grpc_log);
+        libgrpc.grpc_init();
+        grpc->queue = libgrpc.grpc_completion_queue_create_for_pluck(NULL);
     }
     if (!grpc->channel)
         grpc->channel = otlp_grpc_channel_new(grpc->target);
@@ -52,7 +49,7 @@ static void connect_if_needed(struct grpc_transport *grpc)
 static void disconnect(struct grpc_transport *grpc)
 {
     if (grpc->channel)
-        grpc_channel_destroy(TAKE(grpc->channel));
+        libgrpc.grpc_channel_destroy(TAKE(grpc->channel));
 }
 
 static void rest(struct transport *transport)
@@ -62,9 +59,9 @@ static void rest(struct transport *transport)
     if (!grpc->queue)
         return;
     disconnect(grpc);
-    grpc_completion_queue_shutdown(grpc->queue);
-    grpc_completion_queue_destroy(TAKE(grpc->queue));
-    grpc_shutdown_blocking();
+    libgrpc.grpc_completion_queue_shutdown(grpc->queue);
+    libgrpc.grpc_completion_queue_destroy(TAKE(grpc->queue));
+    libgrpc.grpc_shutdown_blocking();
 }
 
 static void begin_call(struct grpc_transport *grpc)
@@ -73,25 +70,25 @@ static void begin_call(struct grpc_transport *grpc)
         [OTLP_TRACES] = "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
         [OTLP_METRICS] = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export"};
     uint64_t timeout_ms = grpc->target->timeout_ms;
-    gpr_timespec deadline = timeout_ms
-                                ? gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                               gpr_time_from_millis(timeout_ms, GPR_TIMESPAN))
-                                : gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    grpc_call *call = grpc_channel_create_call(
+    gpr_timespec deadline =
+        timeout_ms ? libgrpc.gpr_time_add(libgrpc.gpr_now(GPR_CLOCK_MONOTONIC),
+                                          libgrpc.gpr_time_from_millis(timeout_ms, GPR_TIMESPAN))
+                   : libgrpc.gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    grpc_call *call = libgrpc.grpc_channel_create_call(
         grpc->channel, NULL, GRPC_PROPAGATE_DEFAULTS, grpc->queue,
-        grpc_slice_from_static_string(methods[grpc->signal]), NULL, deadline, NULL);
+        libgrpc.grpc_slice_from_static_string(methods[grpc->signal]), NULL, deadline, NULL);
 
     pthread_mutex_lock(&grpc->lock);
     grpc->call = call;
     if (grpc->cancelled)
-        grpc_call_cancel(call, NULL);
+        libgrpc.grpc_call_cancel(call, NULL);
     pthread_mutex_unlock(&grpc->lock);
 }
 
 static void end_call(struct grpc_transport *grpc)
 {
     pthread_mutex_lock(&grpc->lock);
-    grpc_call_unref(TAKE(grpc->call));
+    libgrpc.grpc_call_unref(TAKE(grpc->call));
     pthread_mutex_unlock(&grpc->lock);
 }
 
@@ -112,12 +109,14 @@ static bool run_call(struct grpc_transport *grpc, grpc_byte_buffer *request, str
     };
 
     for (size_t i = 0; i < target->header_count; i++) {
-        metadata[i].key = grpc_slice_from_static_string(target->headers[i].name);
-        metadata[i].value = grpc_slice_from_static_string(target->headers[i].value);
+        metadata[i].key = libgrpc.grpc_slice_from_static_string(target->headers[i].name);
+        metadata[i].value = libgrpc.grpc_slice_from_static_string(target->headers[i].value);
     }
-    if (grpc_call_start_batch(grpc->call, steps, ARRAY_SIZE(steps), answer, NULL) != GRPC_CALL_OK)
+    if (libgrpc.grpc_call_start_batch(grpc->call, steps, ARRAY_SIZE(steps), answer, NULL) !=
+        GRPC_CALL_OK)
         return false;
-    grpc_completion_queue_pluck(grpc->queue, answer, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    libgrpc.grpc_completion_queue_pluck(grpc->queue, answer,
+                                        libgrpc.gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
     return true;
 }
 
@@ -127,19 +126,19 @@ static void read_success(enum otlp_signal signal, grpc_byte_buffer *message,
     grpc_byte_buffer_reader reader;
 
     outcome->verdict = VERDICT_ACCEPTED;
-    if (!message || !grpc_byte_buffer_reader_init(&reader, message))
+    if (!message || !libgrpc.grpc_byte_buffer_reader_init(&reader, message))
         return;
-    grpc_slice bytes = grpc_byte_buffer_reader_readall(&reader);
+    grpc_slice bytes = libgrpc.grpc_byte_buffer_reader_readall(&reader);
     reply_read_success(signal, GRPC_SLICE_START_PTR(bytes), GRPC_SLICE_LENGTH(bytes), outcome);
-    grpc_slice_unref(bytes);
-    grpc_byte_buffer_reader_destroy(&reader);
+    libgrpc.grpc_slice_unref(bytes);
+    libgrpc.grpc_byte_buffer_reader_destroy(&reader);
 }
 
 static bool read_retry_info(const grpc_metadata_array *trailers, struct outcome *outcome)
 {
     for (size_t i = 0; i < trailers->count; i++) {
         grpc_slice value = trailers->metadata[i].value;
-        if (grpc_slice_str_cmp(trailers->metadata[i].key, "grpc-status-details-bin") == 0)
+        if (libgrpc.grpc_slice_str_cmp(trailers->metadata[i].key, "grpc-status-details-bin") == 0)
             return reply_read_status(GRPC_SLICE_START_PTR(value), GRPC_SLICE_LENGTH(value),
                                      outcome);
     }
@@ -167,10 +166,10 @@ static void read_failure(const struct answer *answer, struct outcome *outcome)
 
 static void answer_done(struct answer *answer)
 {
-    grpc_metadata_array_destroy(&answer->headers);
-    grpc_metadata_array_destroy(&answer->trailers);
-    grpc_byte_buffer_destroy(answer->message);
-    grpc_slice_unref(answer->details);
+    libgrpc.grpc_metadata_array_destroy(&answer->headers);
+    libgrpc.grpc_metadata_array_destroy(&answer->trailers);
+    libgrpc.grpc_byte_buffer_destroy(answer->message);
+    libgrpc.grpc_slice_unref(answer->details);
 }
 
 static struct outcome send_request(struct transport *transport, const uint8_t *request, size_t size)
@@ -180,8 +179,8 @@ static struct outcome send_request(struct transport *transport, const uint8_t *r
     struct answer answer = {.status = GRPC_STATUS_UNKNOWN};
 
     connect_if_needed(grpc);
-    grpc_slice bytes = grpc_slice_from_copied_buffer((const char *)request, size);
-    grpc_byte_buffer *message = grpc_raw_byte_buffer_create(&bytes, 1);
+    grpc_slice bytes = libgrpc.grpc_slice_from_copied_buffer((const char *)request, size);
+    grpc_byte_buffer *message = libgrpc.grpc_raw_byte_buffer_create(&bytes, 1);
     begin_call(grpc);
     if (!run_call(grpc, message, &answer))
         error_format(&outcome.why, "gRPC cannot send the headers in OTEL_EXPORTER_OTLP_HEADERS");
@@ -191,8 +190,8 @@ static struct outcome send_request(struct transport *transport, const uint8_t *r
         read_failure(&answer, &outcome);
     answer_done(&answer);
     end_call(grpc);
-    grpc_byte_buffer_destroy(message);
-    grpc_slice_unref(bytes);
+    libgrpc.grpc_byte_buffer_destroy(message);
+    libgrpc.grpc_slice_unref(bytes);
     /* The next attempt looks the name up again, and does not wait out gRPC's own back-off. */
     if (outcome.verdict == VERDICT_RETRY)
         disconnect(grpc);
@@ -206,7 +205,7 @@ static void cancel(struct transport *transport)
     pthread_mutex_lock(&grpc->lock);
     grpc->cancelled = true;
     if (grpc->call)
-        grpc_call_cancel(grpc->call, NULL);
+        libgrpc.grpc_call_cancel(grpc->call, NULL);
     pthread_mutex_unlock(&grpc->lock);
 }
 

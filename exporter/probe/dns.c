@@ -1,5 +1,6 @@
 #include "bpf/dns.h"
 
+#include "exporter/base/clock.h"
 #include "exporter/probe/address.h"
 #include "exporter/probe/dns_text.h"
 #include "exporter/probe/tallies.h"
@@ -73,7 +74,8 @@ static void sweep(struct probe *probe, bool last)
 
 static bool tick(struct probe *probe)
 {
-    sweep(probe, false);
+    if (probe->ticks % (DNS_TIMEOUT_NS / NS_PER_S) == 0)
+        sweep(probe, false);
     return false;
 }
 

@@ -13,7 +13,7 @@ struct loader {
     void *skeleton; /* the generated struct */
     struct bpf_object_skeleton *generic;
     struct probe_config *config;
-    const __u64 *losses;
+    const __u64 *losses, *sightings_made;
     int root_fd;
     struct bpf_link *links[LOADER_MAX_LINKS];
     size_t link_count;
@@ -25,8 +25,12 @@ struct loader {
     ({                                                                                             \
         struct name##_bpf *opened = name##_bpf__open();                                            \
         if (opened)                                                                                \
-            *(target) = (struct loader){opened, opened->skeleton, (void *)&opened->rodata->config, \
-                                        opened->bss->losses, .root_fd = -1};                       \
+            *(target) = (struct loader){opened,                                                    \
+                                        opened->skeleton,                                          \
+                                        (void *)&opened->rodata->config,                           \
+                                        opened->bss->losses,                                       \
+                                        &opened->bss->sightings_made,                              \
+                                        .root_fd = -1};                                            \
         opened;                                                                                    \
     })
 

@@ -12,6 +12,8 @@ struct probe {
     struct tally_reading *readings;
     size_t tally_count;
     uint64_t events_skipped;
+    uint64_t sightings_read; /* of the loader's `sightings_made` */
+    uint64_t ticks;
     uint64_t window; /* counts up at each boundary */
     void *state;     /* the reader's own */
 };

@@ -223,12 +223,20 @@ void probes_read_events(struct probes *probes)
         ring_buffer__consume(probe->loader.ring);
 }
 
+static bool sightings_are_filling(const struct probe *probe)
+{
+    return *probe->loader.sightings_made - probe->sightings_read >
+           probe->type->sightings_a_cgroup * probe->options->max_cgroups / 2;
+}
+
 bool probes_tick(struct probes *probes)
 {
     bool urgent = false;
 
-    FOR_EACH_RUNNING (probe, probes)
-        urgent |= probe->type->tick && probe->type->tick(probe);
+    FOR_EACH_RUNNING (probe, probes) {
+        probe->ticks++;
+        urgent |= (probe->type->tick && probe->type->tick(probe)) || sightings_are_filling(probe);
+    }
     probes_read_events(probes);
     return urgent;
 }
@@ -242,6 +250,7 @@ void probes_read(struct probes *probes, bool last)
             probe->type->read(probe, last);
         if (tallies_read(probe) == 0)
             probes->last_read_ns[signal] = clock_wall_ns();
+        probe->sightings_read = *probe->loader.sightings_made;
         probes->last_sightings[signal] = sightings_read(probe);
     }
     probes_read_events(probes);
