@@ -80,7 +80,7 @@ SHELL_FILES = .ci/run $(addprefix deploy/deb/,postinst prerm postrm) \
 
 lint: test-deps
 	@$(MAKE) $(QUIET) $(PROTO_SOURCES) $(SKELETONS)
-	clang-format --dry-run --Werror $(C_FILES)
+	@clang-format --dry-run --Werror $(C_FILES)
 	@$(MAKE) $(QUIET) -k $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 	shellcheck $(SHELL_FILES)
 	$(VENV)/bin/ruff check tests

@@ -5,7 +5,7 @@
 #include "exporter/base/text.h"
 #include "exporter/cli/caller.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_reader.h"
+#include "exporter/report/run_list.h"
 #include "exporter/report/source_cluster.h"
 #include "exporter/report/source_remote.h"
 #include "exporter/report/source_store.h"

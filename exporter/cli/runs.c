@@ -1,7 +1,7 @@
 #include "exporter/cli/commands.h"
 #include "exporter/cli/reading.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_reader.h"
+#include "exporter/report/run_list.h"
 #include "exporter/report/text.h"
 
 int command_runs(const struct settings *settings)

@@ -9,7 +9,7 @@
 #include "exporter/cli/settings_table.h"
 #include "exporter/report/html.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_reader.h"
+#include "exporter/report/run_list.h"
 #include "mapping/run_id.h"
 #include "mapping/url.h"
 

@@ -18,7 +18,6 @@ enum {
     MAX_SILENT_SLICES = 12,
     MAX_SLICES = 60000, /* over a year */
     MAX_RUN_SPANS = 1000000,
-    MAX_TENANTS = 8,
     MAX_NARROWED_PODS = 16,
     FOUND = 1,
 };
@@ -39,10 +38,6 @@ struct pod {
     int64_t next_slice; /* NO_SLICE when it wants no more */
     int silent_slices;
     UT_hash_handle hh;
-};
-
-struct tenant {
-    const char *cluster, *namespace;
 };
 
 /* Starts with its first three members. */
@@ -432,74 +427,24 @@ int run_read(struct span_source *source, const struct run_query *query, struct s
     return error_set(error, -ENOENT, "no such run in %s", source->name);
 }
 
-struct listing {
-    struct span_source *source;
-    struct arena *arena;
-    struct run_outline *runs;
-    size_t count;
-};
-
-/* Adds a row if the run is in one place. Otherwise `reader` is left with the places. */
-static int list_if_unmixed(struct listing *listing, struct reader *reader, struct error *error)
+int run_skim(struct span_source *source, const struct run_query *query, struct arena *arena,
+             struct skimmed_run *ret_run, struct error *error)
 {
     AUTO_SUMMARY summary = {0};
-    struct run_outline *run;
+    AUTO_READER reader = {source, query, .summary = &summary};
+    int result = read_trace(&reader, STORE_RUN_TRACE, visit_run_span, &reader.damaged, error);
 
-    reader->summary = &summary;
-    int result = read_trace(reader, STORE_RUN_TRACE, visit_run_span, &reader->damaged, error);
-    reader->summary = NULL;
+    *ret_run = (struct skimmed_run){0};
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
     summary_finish(&summary);
-    if (result == 0 && reader->tenant_count == 1 && summary.replica_count &&
-        (run = ARENA_APPEND(listing->arena, listing->runs, listing->count))) {
-        *run = summary.outline;
-        run->run = (struct attrs){0};
-        attrs_set_all(listing->arena, &run->run, &summary.outline.run);
-    }
-    return result == -ENOENT ? 0 : result;
-}
-
-/* A run id that is in several places has a row for each. */
-static int list_run(struct listing *listing, const struct run_query *query, struct error *error)
-{
-    AUTO_READER all = {listing->source, .query = query};
-    int result = list_if_unmixed(listing, &all, error);
-
-    for (size_t i = 0; result == 0 && all.tenant_count > 1 && i < all.tenant_count; i++) {
-        const char *const namespaces[] = {all.tenants[i].namespace, NULL};
-        struct run_query narrow = {query->run, .namespaces = namespaces,
-                                   .cluster = all.tenants[i].cluster};
-        AUTO_READER one = {listing->source, .query = &narrow};
-
-        result = list_if_unmixed(listing, &one, error);
-    }
-    return result;
-}
-
-static int newer_first(const void *a, const void *b)
-{
-    const struct run_outline *left = a, *right = b;
-
-    return (left->start_ns < right->start_ns) - (left->start_ns > right->start_ns);
-}
-
-int runs_list(struct span_source *source, const char *const *namespaces, size_t max,
-              struct arena *arena, struct run_outline **ret_runs, size_t *ret_count,
-              struct error *error)
-{
-    struct listing listing = {source, .arena = arena};
-    AUTO(free) struct trace_id *ids = NULL;
-    size_t id_count = 0;
-    /* A source does not know namespaces, so ask for more than will be shown. */
-    size_t asked = namespaces && max < SIZE_MAX / 8 ? 8 * max : max;
-    int result = source->list_runs(source, asked, &ids, &id_count, error);
-
-    for (size_t i = 0; result == 0 && i < id_count && listing.count < max; i++)
-        result = list_run(&listing, &(struct run_query){ids[i], .namespaces = namespaces}, error);
-    if (result < 0 || arena->failed)
-        return result ?: error_no_memory(error);
-    if (listing.count > 1)
-        qsort(listing.runs, listing.count, sizeof(*listing.runs), newer_first);
-    *ret_runs = listing.runs;
-    *ret_count = MIN(listing.count, max);
+    for (size_t i = 0; i < reader.tenant_count; i++)
+        ret_run->tenants[i] = (struct tenant){arena_text(arena, reader.tenants[i].cluster),
+                                              arena_text(arena, reader.tenants[i].namespace)};
+    ret_run->tenant_count =
+        summary.replica_count || reader.tenant_count > 1 ? reader.tenant_count : 0;
+    ret_run->outline = summary.outline;
+    ret_run->outline.run = (struct attrs){0};
+    attrs_set_all(arena, &ret_run->outline.run, &summary.outline.run);
     return 0;
 }

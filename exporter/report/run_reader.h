@@ -20,7 +20,18 @@ struct run_query {
 int run_read(struct span_source *source, const struct run_query *query, struct summary *summary,
              struct error *error);
 
-/* Up to `max` runs, newest first, from their run traces alone. */
-int runs_list(struct span_source *source, const char *const *namespaces, size_t max,
-              struct arena *arena, struct run_outline **ret_runs, size_t *ret_count,
-              struct error *error);
+enum { MAX_TENANTS = 8 };
+
+struct tenant {
+    const char *cluster, *namespace;
+};
+
+struct skimmed_run {
+    struct tenant tenants[MAX_TENANTS]; /* where the run id was seen; none if nothing matches */
+    size_t tenant_count;
+    struct run_outline outline; /* only of use when there is one tenant */
+};
+
+/* Reads the run trace alone. The result's text is in `arena`. */
+int run_skim(struct span_source *source, const struct run_query *query, struct arena *arena,
+             struct skimmed_run *ret_run, struct error *error);
