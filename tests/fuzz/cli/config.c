@@ -16,7 +16,8 @@ static void check_ranges(const struct settings *settings)
         if (!setting->min)
             continue;
         memcpy(&value, (const char *)settings + setting->offset, sizeof(value));
-        assert(value >= setting->min && value <= setting->max);
+        bool unset = !setting->initial && value == 0;
+        assert(unset || (value >= setting->min && value <= setting->max));
     }
 }
 
