@@ -244,7 +244,7 @@ int rp_blk_done(__u64 *ctx)
     if (!note) {
         /* A request with its own end_io is a stacking driver's clone, made with no hook. */
         if (request->start_time_ns > attached_ns && !BPF_CORE_READ(request, end_io) &&
-            (groups_hide_owners || owner_of_group(bio->bi_blkg->blkcg->css.cgroup)))
+            (groups_hide_owners || owner_of_group(request->bio->bi_blkg->blkcg->css.cgroup)))
             count_loss(LOSS_UNMATCHED);
         return 0;
     }

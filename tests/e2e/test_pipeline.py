@@ -21,8 +21,8 @@ from support.waiting import wait_for
 
 STEPS = 40
 PATIENCE_S = 180
-# A healthy disk and resolver are too quick for the default thresholds.
-SETTINGS = {f"RUNPROBE_EVENTS_SLOW_{signal}": "1us" for signal in ("DNS", "BLOCK")}
+# A healthy disk, resolver and CPU are too quick for the default thresholds.
+SETTINGS = {f"RUNPROBE_EVENTS_SLOW_{signal}": "1us" for signal in ("DNS", "BLOCK", "OFFCPU")}
 SETTINGS["OTEL_METRIC_EXPORT_INTERVAL"] = 1000
 
 
