@@ -1,8 +1,5 @@
-"""QEMU's command line, and whether KVM can be used."""
+"""QEMU's command line."""
 
-import os
-import platform
-import subprocess
 from pathlib import Path
 
 from vm import debian
@@ -10,46 +7,19 @@ from vm import debian
 KERNEL_ARGUMENTS = "quiet panic=-1 mitigations=off cgroup_no_v1=all cryptomgr.notests"
 
 
-def _machine(architecture: str, kvm: bool, cpus: int = 2) -> list[str]:
-    accelerator = ["-accel", "kvm" if kvm else "tcg,thread=multi"]
+def _machine(architecture: str, cpus: int) -> list[str]:
+    # Always emulated: a nested host may offer /dev/kvm and then hang on it.
+    accelerator = ["-accel", "tcg,thread=multi"]
     if architecture == "arm64":
         machine = [debian.program("qemu-system-aarch64"), "-M", "virt", "-cpu", "cortex-a72"]
         arguments = "console=ttyAMA0"
     else:
-        cpu = "host" if kvm else "Nehalem"
         machine = [debian.program("qemu-system-x86_64"), "-M", "q35,sata=off,smbus=off"]
-        machine += ["-cpu", cpu]
+        machine += ["-cpu", "Nehalem"]
         # On a busy host the kernel's checks of its timers fail, though the timers are sound.
         arguments = "console=ttyS0 tsc=reliable no_timer_check"
     devices = ["-smp", str(cpus), "-nodefaults", "-display", "none", "-no-reboot"]
     return [*machine, *accelerator, *devices, "-append", f"{KERNEL_ARGUMENTS} {arguments}"]
-
-
-def _boots_with_kvm(image: Path) -> bool:
-    """With no root to mount, a kernel that runs properly ends in a panic within seconds."""
-    probe = [*_machine("amd64", kvm=True), "-m", "256", "-kernel", image, "-serial", "stdio"]
-    try:
-        result = subprocess.run(
-            probe, stdin=subprocess.DEVNULL, capture_output=True, timeout=8, check=False
-        )
-    except subprocess.TimeoutExpired:
-        return False
-    return b"Unable to mount root fs" in result.stdout
-
-
-def kvm_works(architecture: str, image: Path) -> bool:
-    """A nested host may offer /dev/kvm and yet run no guest, so try once for each boot."""
-    if (architecture, platform.machine()) != ("amd64", "x86_64"):
-        return False
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return False
-
-    def probe(folder: Path) -> None:
-        if _boots_with_kvm(image):
-            (folder / "works").touch()
-
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-    return (debian.cached("kvm-probe", boot, probe) / "works").exists()
 
 
 def hit_stale_breakpoint(console: str) -> bool:
@@ -84,7 +54,7 @@ def command(
     architecture: str, image: Path, initramfs: Path, memory_mb: int, console: Path, cpus: int = 2
 ) -> list[str]:
     return [
-        *_machine(architecture, kvm_works(architecture, image), cpus),
+        *_machine(architecture, cpus),
         *("-m", str(memory_mb), "-kernel", str(image), "-initrd", str(initramfs)),
         *("-chardev", f"file,id=console,path={_escaped(console)}", "-serial", "chardev:console"),
         *("-device", "virtio-rng-pci"),
