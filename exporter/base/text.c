@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* The length of the valid character at `bytes`, or 0. */
 static size_t decode_utf8(const uint8_t *bytes, size_t size, uint32_t *ret_code)
@@ -30,11 +31,27 @@ static bool steers_a_terminal(uint32_t code)
            (code >= 0x2066 && code <= 0x2069);
 }
 
+/* Copies eight bytes at a time while all are printable ASCII, as nearly all text is. */
+static size_t copy_plain_words(char *out, const char *source, size_t size)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t done = 0;
+
+    for (uint64_t word; size - done >= sizeof(word); done += sizeof(word)) {
+        memcpy(&word, source + done, sizeof(word));
+        if ((word | (word + ones) | (word - ones * ' ')) & ones * 0x80)
+            break;
+        memcpy(out + done, &word, sizeof(word));
+    }
+    return done;
+}
+
 void text_clean(char *out, size_t out_size, const char *source, size_t source_size)
 {
-    size_t used = 0;
+    size_t most = MIN(source_size, out_size - 1);
+    size_t used = source ? copy_plain_words(out, source, strnlen(source, most)) : 0;
 
-    for (size_t at = 0; source && at < source_size && source[at];) {
+    for (size_t at = used; source && at < source_size && source[at];) {
         if (source[at] >= ' ' && source[at] <= '~' && used + 1 < out_size) {
             out[used++] = source[at++];
             continue;

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "exporter/base/cleanup.h"
+#include "exporter/base/text.h"
 #include "exporter/otlp/number.h"
 
 static void write_message(FILE *out, const ProtobufCMessage *message);
@@ -33,8 +34,8 @@ static void write_double(FILE *out, double value)
         fputs("\"NaN\"", out);
     else if (isinf(value))
         fputs(value > 0 ? "\"Infinity\"" : "\"-Infinity\"", out);
-    else if (value == 0 && signbit(value))
-        fputs("-0.0", out); /* parsers read -0 as the integer 0 */
+    else if (value == 0)
+        fputs(signbit(value) ? "-0.0" : "0", out); /* parsers read -0 as the integer 0 */
     else
         fputs(number_text_of(value).text, out);
 }
@@ -43,8 +44,11 @@ static void write_double(FILE *out, double value)
 static void write_id(FILE *out, const ProtobufCBinaryData *id)
 {
     putc_unlocked('"', out);
-    for (size_t i = 0; i < id->len; i++)
-        fprintf(out, "%02x", id->data[i]);
+    for (size_t i = 0; i < id->len; i++) {
+        char digits[3];
+        hex_encode(digits, &id->data[i], 1);
+        fputs(digits, out);
+    }
     putc_unlocked('"', out);
 }
 
@@ -121,7 +125,8 @@ static void write_key(FILE *out, const char *snake_case)
     putc_unlocked('"', out);
     for (const char *at = snake_case; *at; at++)
         putc_unlocked(*at == '_' ? toupper((unsigned char)*++at) : *at, out);
-    fputs("\":", out);
+    putc_unlocked('"', out);
+    putc_unlocked(':', out);
 }
 
 static void write_array(FILE *out, const ProtobufCMessage *message,
@@ -139,15 +144,15 @@ static void write_array(FILE *out, const ProtobufCMessage *message,
 
 static void write_message(FILE *out, const ProtobufCMessage *message)
 {
-    const char *separator = "";
+    bool is_first = true;
 
     putc_unlocked('{', out);
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
         if (!is_present(message, field))
             continue;
-        fputs(separator, out);
-        separator = ",";
+        if (!TAKE_OR(is_first, false))
+            putc_unlocked(',', out);
         write_key(out, field->name);
         if (field->label == PROTOBUF_C_LABEL_REPEATED)
             write_array(out, message, field);

@@ -24,6 +24,21 @@ TEST(cleaning_keeps_text_and_replaces_the_rest)
     }
 }
 
+TEST(cleaning_finds_any_byte_at_any_place_in_a_long_text)
+{
+    for (int byte = 1; byte <= UINT8_MAX; byte++) {
+        for (size_t at = 0; at < 20; at++) {
+            char text[] = "~ twenty plain ones~", out[sizeof(text)];
+
+            text[at] = (char)byte;
+            TEXT_COPY(out, text);
+            if (byte < ' ' || byte > '~')
+                text[at] = '?';
+            assert_string_equal(out, text);
+        }
+    }
+}
+
 TEST(cleaning_stays_within_both_sizes)
 {
     const char unterminated[] = {'a', 'b', (char)0xc3};
@@ -60,6 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cleaning_keeps_text_and_replaces_the_rest),
+        cmocka_unit_test(cleaning_finds_any_byte_at_any_place_in_a_long_text),
         cmocka_unit_test(cleaning_stays_within_both_sizes),
         cmocka_unit_test(prefixes_and_suffixes),
         cmocka_unit_test(hex_has_an_exact_length),
