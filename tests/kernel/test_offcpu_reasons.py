@@ -188,8 +188,9 @@ def test_a_slow_fuse_mount_is_remote_fs_and_no_disk(node, check, tmp_path, mode,
 def test_brief_page_waits_on_fuse_are_not_blamed_on_a_disk(node, tmp_path):
     pod = node.pod()
     with slow_fs(tmp_path, 0) as mount:
-        run_waiter(pod.main, "fault", mount / "cached", seconds=0.5)
+        truth = run_waiter(pod.main, "read", mount / "cached", seconds=0.5)
     waits = pod.finish()["totals"]["offcpu"]
+    assert waits["remote_fs_s"] > 0.5 * truth["blocked"]
     assert waits["disk_s"] < 0.02 * waits["remote_fs_s"]
 
 
