@@ -100,7 +100,9 @@ def assert_it_records_a_job(system, program):
         system.run(program, "exec", "--run-id", run_id, *store, "--", *SPIN, cgroup=caller)
     found = json.loads(system.run(program, "report", run_id, *store, "--format", "json"))
     assert found["totals"]["cpu"]["time_s"] > 0.25
-    assert not {gap["what"] for gap in found["not_measured"]} & set(SIGNALS)
+    # Other work on the host can cause a note of missed occurrences.
+    off = {gap["what"] for gap in found["not_measured"] if "on the node" not in gap["why"]}
+    assert not off & set(SIGNALS)
 
 
 def test_the_packages_command_records_a_job(installed):

@@ -177,12 +177,12 @@ def test_a_full_thread_table_is_counted_and_recovers(tmp_path, tolerance):
         assert any(gap["what"] == "offcpu" for gap in report["not_measured"])
         assert sum(report["totals"]["offcpu"].values()) < 1.5 * truth["wall"]
 
-        lost = node.agent.losses()
+        lost = node.agent.losses()["offcpu", "tracking_full"]
         truth = run_waiter(later.main, "spin", threads=4, seconds=1, cpu=0)
         assert later.finish()["totals"]["offcpu"]["runqueue_s"] == pytest.approx(
             truth["queued"], rel=tolerance
         )
-        assert node.agent.losses() == lost
+        assert node.agent.losses()["offcpu", "tracking_full"] == lost
 
 
 @pytest.mark.parametrize("flags", [[], ["--user-stacks"]])

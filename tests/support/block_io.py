@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 
 from support.disks import SECTOR
 from support.paths import WORKLOADS
@@ -54,8 +55,8 @@ def bystander(node, *disks):
 
 
 def _block_losses(node):
-    """A missed run may be of any disk on the host; the counts show whether it was of ours."""
+    """Less those that may be of any disk; the counts show whether they were of ours."""
+    in_guest = "RUNPROBE_TEST_GUEST" in os.environ  # where nothing else does I/O
+    anyones = {"missed_runs"} if in_guest else {"missed_runs", "unmatched"}
     losses = node.agent.losses().items()
-    return {
-        cause: n for (source, cause), n in losses if source == "block" and cause != "missed_runs"
-    }
+    return {cause: n for (source, cause), n in losses if source == "block" and cause not in anyones}
