@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from bench.cases import CASES
 from bench.cases_rig import CPUS, NODE_NAMES, Scale, run_rig
 from bench.diagnosis_table import Result, run_line, table, targets
+from support.guest import GUEST
 
 GUEST_STEPS, GUEST_ROWS = 5, 8  # emulated arithmetic is slow
 
@@ -50,7 +51,7 @@ def parse_arguments():
 def choose_cases(parser, options):
     if os.geteuid() != 0 or len(CPUS) < 2:
         parser.error("this needs root and two CPUs")
-    if options.guest and not os.environ.get("RUNPROBE_TEST_GUEST"):
+    if options.guest and not GUEST:
         parser.error("--guest sets memory limits: run it under tests/vm/run.py")
     here = [name for name, case in CASES.items() if case.guest == options.guest]
     if elsewhere := [name for name in options.case or () if name not in here]:

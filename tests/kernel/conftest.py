@@ -1,10 +1,7 @@
-import os
-
 import pytest
 
+from support.guest import GUEST
 from support.node import run_node
-
-GUEST = os.environ.get("RUNPROBE_TEST_GUEST")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from support.agent import events_of, runprobe, stored_spans
+from support.guest import GUEST
 from support.node import run_node
 from support.paths import WORKLOADS
 from support.waiting import wait_for
@@ -149,7 +150,7 @@ def test_no_switch_is_lost_between_readings(node):
     waits = pod.metric("runprobe_offcpu_duration_seconds_count", runprobe_offcpu_reason="runqueue")
     assert truth["switches"] > 1000
     # A 7.3 host runs no program at all, not even an empty one, at a few switches a second.
-    unseen = 0 if "RUNPROBE_TEST_GUEST" in os.environ else truth["switches"] // 2000
+    unseen = 0 if GUEST else truth["switches"] // 2000
     assert -unseen <= waits - truth["switches"] <= 40  # the main thread's, and the exits
 
 

@@ -1,11 +1,11 @@
 """Programs that start and end on a run's timeline."""
 
-import os
 import signal
 import subprocess
 
 import pytest
 
+from support.guest import GUEST
 from support.paths import WORKLOADS
 
 LIFECYCLE = WORKLOADS / "lifecycle"
@@ -60,7 +60,7 @@ def test_a_process_of_many_threads_ends_once_with_its_code_or_signal(pod):
 
 
 def test_a_storm_has_exact_totals_and_cannot_hide_a_crash(node, pod):
-    count = 40 if os.environ.get("RUNPROBE_TEST_GUEST") else 1000
+    count = 40 if GUEST else 1000
 
     def left_out():
         return node.agent.metric("runprobe_agent_events_limited_total", runprobe_signal="process")

@@ -2,9 +2,9 @@
 
 import contextlib
 import json
-import os
 
 from support.disks import SECTOR
+from support.guest import GUEST
 from support.paths import WORKLOADS
 
 DISK_IO = WORKLOADS / "disk_io"
@@ -56,7 +56,7 @@ def bystander(node, *disks):
 
 def _block_losses(node):
     """Less those that may be of any disk; the counts show whether they were of ours."""
-    in_guest = "RUNPROBE_TEST_GUEST" in os.environ  # where nothing else does I/O
-    anyones = {"missed_runs"} if in_guest else {"missed_runs", "unmatched"}
+    # In a guest nothing else does I/O.
+    anyones = {"missed_runs"} if GUEST else {"missed_runs", "unmatched"}
     losses = node.agent.losses().items()
     return {cause: n for (source, cause), n in losses if source == "block" and cause not in anyones}
