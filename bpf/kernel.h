@@ -117,6 +117,24 @@ struct signal_struct {
     struct mm_struct *oom_mm;
 };
 
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1]; /* one for each level */
+};
+
 struct task_struct {
     unsigned int __state;
     unsigned int flags;
@@ -129,6 +147,7 @@ struct task_struct {
     int pid;
     int tgid;
     struct task_struct *group_leader;
+    struct pid *thread_pid;
     __u64 start_time;
     char comm[16];
     struct signal_struct *signal;

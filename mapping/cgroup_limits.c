@@ -104,7 +104,8 @@ static struct resource_limits read_hierarchies(const struct cgroup_mounts *mount
     if (!mounts->v1[V1_CPU][0] || !mounts->v1[V1_CPUSET][0] || !mounts->v1[V1_MEMORY][0])
         read_upward(mounts->root, mounts->mount_length, relative, shortest, read_v2, &found);
     for (int i = 0; i < V1_CONTROLLERS; i++)
-        if (mounts->v1[i][0] && (!v1_of_self || cgroup_of_self(v1_controller_names[i], own) == 0))
+        if (mounts->v1[i][0] &&
+            (!v1_of_self || cgroup_of_process(0, v1_controller_names[i], own) == 0))
             read_upward(mounts->v1[i], strlen(mounts->v1[i]), v1_of_self ? own : relative, shortest,
                         v1_readers[i], &found);
     return found;

@@ -102,11 +102,13 @@ static bool lists_controller(char *controllers, const char *wanted)
     return false;
 }
 
-int cgroup_of_self(const char *controller, char path[PATH_MAX])
+int cgroup_of_process(pid_t pid, const char *controller, char path[PATH_MAX])
 {
     AUTO(free) char *text = NULL;
-    int result = file_read("/proc/self/cgroup", 16 * PATH_MAX, &text, NULL);
+    char file[32];
 
+    snprintf(file, sizeof(file), "/proc/%d/cgroup", pid);
+    int result = file_read(pid ? file : "/proc/self/cgroup", 16 * PATH_MAX, &text, NULL);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");

@@ -16,7 +16,7 @@ struct cgroup_mounts {
 /* `root` is a directory in the cgroup v2 tree, or NULL for the top of it. */
 int cgroup_mounts_find(const char *root, struct cgroup_mounts *ret_mounts, struct error *error);
 
-/* The calling process's cgroup, from its hierarchy's top: in v2 when `controller` is "". */
-int cgroup_of_self(const char *controller, char path[PATH_MAX]);
+/* From its hierarchy's top: in v2 when `controller` is "". A `pid` of 0 is this process. */
+int cgroup_of_process(pid_t pid, const char *controller, char path[PATH_MAX]);
 
 extern const char *const v1_controller_names[V1_CONTROLLERS];

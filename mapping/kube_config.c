@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "exporter/base/file.h"
 #include "mapping/kube_config_file.h"
@@ -22,6 +23,8 @@ void kube_config_free(struct kube_config *config)
     free(config->key);
     free(config->token);
     free(config->token_file);
+    free(config->kubeconfig);
+    free(config->account_dir);
     free(config);
 }
 
@@ -71,7 +74,8 @@ static int read_service_account(const char *directory, struct kube_config *confi
 
     snprintf(path, sizeof(path), "%s/token", directory);
     config->token_file = strdup(path);
-    if (!config->token_file)
+    config->account_dir = strdup(directory);
+    if (!config->token_file || !config->account_dir)
         return error_no_memory(error);
     snprintf(path, sizeof(path), "%s/ca.crt", directory);
     int result = file_read(path, KUBE_MAX_PEM_SIZE, &config->ca, NULL);
@@ -113,8 +117,23 @@ int kube_config_load(const char *kubeconfig, struct kube_config **ret, struct er
         return error_set(error, -EINVAL, "%s is a list of kubeconfigs; pass one with --kubeconfig",
                          kubeconfig);
     if (result == 0)
-        result = check_token(config, error);
+        result = (config->kubeconfig = strdup(kubeconfig)) ? check_token(config, error)
+                                                           : error_no_memory(error);
     if (result == 0)
         *ret = TAKE(config);
     return result == -ENOENT ? -EINVAL : result;
+}
+
+struct kube_config *kube_config_reload(const struct kube_config *config)
+{
+    AUTO(kube_config_free) struct kube_config *fresh = NULL;
+    struct error ignored;
+    struct stat status;
+
+    if (config->account_dir)
+        kube_config_in_cluster(config->account_dir, &fresh, &ignored);
+    else if (config->kubeconfig && stat(config->kubeconfig, &status) == 0 &&
+             S_ISREG(status.st_mode))
+        kube_config_load(config->kubeconfig, &fresh, &ignored);
+    return fresh && strcmp(fresh->server, config->server) == 0 ? TAKE(fresh) : NULL;
 }

@@ -8,6 +8,7 @@ struct kube_config {
     char *server;                 /* https://..., with no slash at its end */
     char *ca, *certificate, *key; /* PEM text */
     char *token, *token_file;
+    char *kubeconfig, *account_dir; /* one of them: where it was read */
 };
 
 /*
@@ -17,6 +18,8 @@ struct kube_config {
 int kube_config_load(const char *kubeconfig, struct kube_config **ret, struct error *error);
 /* The NULL case, with the service account's files in `directory`. */
 int kube_config_in_cluster(const char *directory, struct kube_config **ret, struct error *error);
+/* As its files are now, since credentials rotate. NULL if they fail, or name another server. */
+struct kube_config *kube_config_reload(const struct kube_config *config);
 void kube_config_free(struct kube_config *config);
 DEFINE_AUTO(struct kube_config *, kube_config_free)
 

@@ -69,7 +69,8 @@ static int on_data(void *context, const char *data, size_t size)
 /* `url` is NULL when there was no memory for it. */
 static int get(struct call *call, const char *url, uint64_t timeout_ms)
 {
-    const struct kube_config *config = call->api->config;
+    AUTO(kube_config_free) struct kube_config *fresh = kube_config_reload(call->api->config);
+    const struct kube_config *config = fresh ?: call->api->config;
     AUTO(free) char *authorization = NULL;
     struct error *error = &call->failure->error, problem;
     int result =
@@ -78,7 +79,7 @@ static int get(struct call *call, const char *url, uint64_t timeout_ms)
     struct http_request request = {
         .url = url,
         .headers = (const char *const[]){"Accept: application/json", authorization, NULL},
-        .tls = {config->ca, config->certificate, config->key},
+        .tls = {.ca = config->ca, .certificate = config->certificate, .key = config->key},
         .timeout_ms = timeout_ms,
         .max_body_size = MAX_STATUS_SIZE,
         .on_data = on_data,

@@ -146,6 +146,8 @@ spec:
             - name: NODE_IP
               valueFrom:
                 fieldRef: {fieldPath: status.hostIP}
+            # The kubelet needs the port, but metrics name every namespace on the node.
+            - {name: RUNPROBE_PRIVATE_METRICS, value: "true"}
             - name: OTEL_EXPORTER_OTLP_PROTOCOL
               value: "http/protobuf"
           ports:

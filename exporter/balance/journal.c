@@ -7,12 +7,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/file.h"
 #include "exporter/base/text.h"
 
 #define SCRATCH_NAME ".balance.json.new"
 
-enum { MAX_JOURNAL_BYTES = 32 << 20 };
+enum { MAX_JOURNAL_BYTES = 32 << 20, LOCK_PAUSE_US = 10000 };
 
 const char *const knob_files[KNOB_COUNT] = {"cpu.weight", "cpu.shares",       "cpu.idle",
                                             "cpu.max",    "cpu.cfs_quota_us", "cpu.cfs_period_us"};
@@ -120,10 +121,11 @@ static int load(struct journal *journal, struct error *error)
     return read_entries(journal, root, path, error);
 }
 
-static int lock_directory(struct journal *journal, struct error *error)
+static int lock_directory(struct journal *journal, uint64_t patience_ns, struct error *error)
 {
     const char *dir = journal->dir;
-    int result = file_make_directories(dir, 0755);
+    int result = file_make_directories(dir, 0700);
+    uint64_t deadline_ns = clock_monotonic_ns() + patience_ns;
     struct stat status;
 
     journal->dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -137,13 +139,14 @@ static int lock_directory(struct journal *journal, struct error *error)
         return error_set(error, -EPERM,
                          "other users can write to --state-dir %s; choose one that they cannot",
                          dir);
-    if (flock(journal->dir_fd, LOCK_EX | LOCK_NB) < 0)
-        return error_set(error, -EBUSY, "another `runprobe balance` is running with %s; stop it",
-                         dir);
+    for (; flock(journal->dir_fd, LOCK_EX | LOCK_NB) < 0; usleep(LOCK_PAUSE_US))
+        if (clock_monotonic_ns() >= deadline_ns)
+            return error_set(error, -EBUSY,
+                             "another `runprobe balance` is running with %s; stop it", dir);
     return 0;
 }
 
-int journal_open(struct journal *journal, const char *dir, uint64_t tree_inode, struct error *error)
+static int begin(struct journal *journal, const char *dir, uint64_t tree_inode, struct error *error)
 {
     static const char boot_id[] = "/proc/sys/kernel/random/boot_id";
 
@@ -152,10 +155,23 @@ int journal_open(struct journal *journal, const char *dir, uint64_t tree_inode, 
     if (result < 0)
         return error_set(error, result, "cannot read %s: %s", boot_id, strerror(-result));
     journal->boot_id[strcspn(journal->boot_id, "\n")] = '\0';
-    result = lock_directory(journal, error) ?: load(journal, error);
+    return 0;
+}
+
+int journal_open(struct journal *journal, const char *dir, uint64_t tree_inode,
+                 uint64_t patience_ns, struct error *error)
+{
+    int result = begin(journal, dir, tree_inode, error)
+                     ?: lock_directory(journal, patience_ns, error) ?: load(journal, error);
+
     if (result < 0)
         journal_close(journal);
     return result;
+}
+
+int journal_peek(struct journal *journal, const char *dir, uint64_t tree_inode, struct error *error)
+{
+    return begin(journal, dir, tree_inode, error) ?: load(journal, error);
 }
 
 void journal_close(struct journal *journal)
@@ -189,7 +205,7 @@ static int write_scratch(const struct journal *journal)
         return -ENOMEM;
     AUTO(close)
     int fd = openat(journal->dir_fd, SCRATCH_NAME,
-                    O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+                    O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     return fd < 0 || dprintf(fd, "%s\n", text) < 0 ? -errno : 0;
 }
 
@@ -197,6 +213,8 @@ int journal_save(const struct journal *journal, struct error *error)
 {
     int fd = journal->dir_fd, result;
 
+    if (fd < 0)
+        return 0;
     if (journal->count == 0)
         result = unlinkat(fd, JOURNAL_NAME, 0) < 0 && errno != ENOENT ? -errno : 0;
     else if ((result = write_scratch(journal)) == 0)

@@ -41,9 +41,13 @@ struct journal {
 
 /*
  * Takes the directory's lock, and reads what an earlier process left since the last boot. A journal
- * that cannot be used is an error, and stays as it is. `dir` must outlive the journal.
+ * that cannot be used is an error, and stays as it is. `dir` must outlive the journal. Fails with
+ * -EBUSY if another process has the lock for `patience_ns`.
  */
 int journal_open(struct journal *journal, const char *dir, uint64_t tree_inode,
+                 uint64_t patience_ns, struct error *error);
+/* Reads it with no lock. Saving it then does nothing. */
+int journal_peek(struct journal *journal, const char *dir, uint64_t tree_inode,
                  struct error *error);
 void journal_close(struct journal *journal);
 

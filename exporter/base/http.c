@@ -5,6 +5,9 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include "exporter/base/file.h"
 
 enum { DEFAULT_MAX_BODY_SIZE = 4 << 20, CONNECT_TIMEOUT_S = 30, KEEPALIVE_S = 15 };
 
@@ -150,6 +153,27 @@ bool http_host_is_loopback(const char *host)
     return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
 }
 
+/* A pipe, as from a shell's <(...), can be read only once. */
+static const char *read_again(const char *path, const char *first, struct arena *arena)
+{
+    AUTO(free) char *text = NULL;
+    struct stat status;
+    size_t size = 0;
+
+    if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        file_read(path, HTTP_MAX_PEM_BYTES, &text, &size);
+    char *copy = size ? arena_alloc(arena, size + 1) : NULL;
+    return copy ? memcpy(copy, text, size) : first;
+}
+
+struct http_tls http_tls_now(const struct http_tls *tls, struct arena *arena)
+{
+    return (struct http_tls){.ca = read_again(tls->ca_file, tls->ca, arena),
+                             .certificate =
+                                 read_again(tls->certificate_file, tls->certificate, arena),
+                             .key = read_again(tls->key_file, tls->key, arena)};
+}
+
 static bool set_pem(CURL *easy, CURLoption option, const char *pem)
 {
     struct curl_blob blob = {(void *)pem, pem ? strlen(pem) : 0, CURL_BLOB_COPY};
@@ -186,6 +210,8 @@ static bool set_options(struct exchange *exchange)
 {
     const struct http_request *request = exchange->request;
     CURL *easy = exchange->client->easy;
+    AUTO_ARENA arena = {0};
+    const struct http_tls tls = http_tls_now(&request->tls, &arena);
 
     curl_easy_setopt(easy, CURLOPT_CURLU, exchange->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->headers);
@@ -197,7 +223,7 @@ static bool set_options(struct exchange *exchange)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
     }
-    return set_connection(easy, exchange->host) && set_tls(easy, &request->tls);
+    return set_connection(easy, exchange->host) && set_tls(easy, &tls);
 }
 
 static CURLcode perform(struct http_client *client)
@@ -294,6 +320,9 @@ int http_send(struct http_client *client, const struct http_request *request,
 
     curl_multi_remove_handle(client->multi, client->easy);
     curl_easy_reset(client->easy);
+    /* With its connections: over HTTP/2, libcurl would go on using one that has fallen silent. */
+    if (result < 0)
+        curl_multi_cleanup(TAKE(client->multi));
     curl_slist_free_all(exchange.headers);
     curl_free(exchange.host);
     curl_url_cleanup(exchange.url);

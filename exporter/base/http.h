@@ -1,16 +1,23 @@
-/* The one libcurl wrapper: blocking requests over a connection that is kept between them. */
+/* The one libcurl wrapper: blocking requests over a connection that is kept until one fails. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "exporter/base/arena.h"
 #include "exporter/base/error.h"
+
+enum { HTTP_MAX_PEM_BYTES = 1 << 20 };
 
 /* PEM text, each NULL when unset. The peer is always verified: by `ca`, or the system's roots. */
 struct http_tls {
     const char *ca, *certificate, *key;
+    const char *ca_file, *certificate_file, *key_file; /* optional: where each came from */
 };
+
+/* With the text that the files hold now, since they rotate. One that is gone keeps its first. */
+struct http_tls http_tls_now(const struct http_tls *tls, struct arena *arena);
 
 struct http_request {
     const char *url;            /* http or https; redirects are not followed */

@@ -12,6 +12,7 @@
 struct agent {
     struct recorder recorder;
     struct kube_config *cluster; /* until the pod watch takes it */
+    bool cluster_can_be_reloaded;
     struct status_server *server;
 };
 
@@ -64,27 +65,42 @@ static int find_cluster(struct agent *agent, struct error *error)
 {
     const char *kubeconfig = agent->recorder.settings->kubeconfig;
     int result = kube_config_load(kubeconfig, &agent->cluster, error);
+    AUTO(kube_config_free)
+    struct kube_config *reloaded = result == 0 ? kube_config_reload(agent->cluster) : NULL;
 
+    agent->cluster_can_be_reloaded = reloaded;
     return result == -ENOENT && !kubeconfig ? 0 : result;
 }
 
 static int open_listener(struct agent *agent, struct error *error)
 {
-    const struct status_handlers handlers = {is_ready, write_metrics, &agent->recorder};
+    const struct status_handlers handlers = {is_ready, write_metrics, &agent->recorder,
+                                             agent->recorder.settings->private_metrics};
 
     return status_server_new(agent->recorder.loop, agent->recorder.settings->listen, &handlers,
                              &agent->server, error);
 }
 
-/* The token's file is read again for each request. */
+static bool is_denied(const char *path)
+{
+    return path && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0 && errno == EACCES;
+}
+
+/* Credentials are read again for each request. */
 static bool can_go_on(void *context)
 {
     const struct agent *agent = context;
-    const char *token = agent->cluster ? agent->cluster->token_file : NULL;
+    const struct outputs *outputs = &agent->recorder.outputs;
+    AUTO(kube_config_free)
+    struct kube_config *reloaded = agent->cluster ? kube_config_reload(agent->cluster) : NULL;
 
-    return probes_can_be_read(agent->recorder.probes) &&
-           store_is_permitted(agent->recorder.outputs.store) &&
-           !(token && faccessat(AT_FDCWD, token, R_OK, AT_EACCESS) < 0 && errno == EACCES);
+    for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++) {
+        const struct http_tls *tls = &outputs->config.targets[signal].tls;
+        if (is_denied(tls->ca_file) || is_denied(tls->certificate_file) || is_denied(tls->key_file))
+            return false;
+    }
+    return probes_can_be_read(agent->recorder.probes) && store_is_permitted(outputs->store) &&
+           (reloaded || !agent->cluster_can_be_reloaded);
 }
 
 static int drop_privileges(struct agent *agent, struct error *error)

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <utlist.h>
 
+#include "exporter/cli/balance_guard.h"
 #include "exporter/cli/balancer.h"
 #include "exporter/cli/caller.h"
 #include "exporter/cli/commands.h"
@@ -12,7 +13,10 @@
 #include "exporter/otlp/prometheus.h"
 
 /* A pod's change brings a scan sooner. */
-enum { TICKS_A_SCAN = 10, MAX_WATCHERS = 6 };
+enum { TICKS_A_SCAN = 10, MAX_WATCHERS = 7 };
+
+/* A guard may be putting values back. */
+#define LOCK_PATIENCE_NS NS_PER_S
 
 struct balance_loop {
     struct balancer balancer;
@@ -21,6 +25,7 @@ struct balance_loop {
     struct event *watchers[MAX_WATCHERS], *review_timer;
     size_t watcher_count;
     uint64_t ticks;
+    int guard_fd;
     bool ready;
 };
 
@@ -58,6 +63,14 @@ LOOP_CALLBACK(on_tick)
     loop->ready = watch.synced;
     DL_FOREACH (balancer->workloads, workload)
         telemetry_write_span(balancer, workload, false);
+    outputs_tick(&balancer->outputs);
+}
+
+LOOP_CALLBACK(on_renewal)
+{
+    const struct balancer *balancer = &((struct balance_loop *)context)->balancer;
+
+    guard_renew(&balancer->knobs, balancer->policy.hold_ns);
 }
 
 LOOP_CALLBACK(on_pods)
@@ -124,6 +137,8 @@ static int make_loop(struct balance_loop *loop, int signal_fd, struct error *err
     bool made = loop->base && (loop->review_timer = watch(loop, -1, 1, on_review)) &&
                 watch(loop, contention_fd(balancer->contention), 0, on_review) &&
                 watch(loop, -1, NS_PER_S, on_tick) && watch(loop, signal_fd, 0, on_stop) &&
+                (!balancer->settings->apply ||
+                 watch(loop, -1, guard_renewal_ns(balancer->policy.hold_ns), on_renewal)) &&
                 (!balancer->watch || watch(loop, pod_watch_fd(balancer->watch), 0, on_pods)) &&
                 (!otlp_sender_wants_metrics(balancer->outputs.sender) ||
                  watch(loop, -1, balancer->outputs.config.metric_interval_ns, on_metrics));
@@ -160,8 +175,9 @@ static int restore_leftovers(struct balancer *balancer, struct error *error)
     }
     if (stat(knobs->mount, &tree) < 0)
         return error_set(error, -errno, "cannot use %s: %s", knobs->mount, strerror(errno));
-    int result = journal_open(&knobs->journal, settings->state_dir, tree.st_ino, error)
-                     ?: knobs_restore(knobs, "", error);
+    int result =
+        journal_open(&knobs->journal, settings->state_dir, tree.st_ino, LOCK_PATIENCE_NS, error)
+            ?: knobs_restore(knobs, "", error);
     if (result > 0 || (result == 0 && settings->restore))
         log_info("values put back from %s: %d", settings->state_dir, result);
     return MIN(result, 0);
@@ -201,9 +217,13 @@ static int open_outputs(struct balancer *balancer, struct error *error)
 static int start(struct balance_loop *loop, int signal_fd, struct error *error)
 {
     struct balancer *balancer = &loop->balancer;
-    const struct status_handlers handlers = {is_ready, write_metrics, loop};
+    const struct status_handlers handlers = {is_ready, write_metrics, loop,
+                                             balancer->settings->private_metrics};
 
     balancer->started_wall_ns = clock_wall_ns();
+    if (balancer->settings->apply &&
+        (loop->guard_fd = guard_start(balancer->settings, &balancer->knobs, error)) < 0)
+        return loop->guard_fd;
     return workloads_resolve_policy(balancer, error)
                ?: probes_check_host(error)
                ?: watch_pods(balancer, error)
@@ -221,6 +241,8 @@ static int run(struct balance_loop *loop, struct error *error)
     bool apply = balancer->settings->apply;
 
     on_tick(-1, 0, loop);
+    if (apply)
+        on_renewal(-1, 0, loop);
     log_info("%s; listening on %s",
              apply ? "balancing" : "changing nothing, since --apply was not given",
              status_server_address(loop->server));
@@ -249,6 +271,7 @@ static void balance_loop_done(struct balance_loop *loop)
     pod_table_free(balancer->pods);
     outputs_done(&balancer->outputs);
     journal_close(&balancer->knobs.journal);
+    close_at_exit(&loop->guard_fd);
     arena_done(&balancer->arena);
 }
 
@@ -256,10 +279,16 @@ int command_balance(const struct settings *settings)
 {
     AUTO(close) int signal_fd = signals_to_fd((const int[]){SIGINT, SIGTERM, SIGHUP, SIGQUIT, 0});
     __attribute__((cleanup(balance_loop_done))) struct balance_loop loop = {
-        .balancer = {settings, .knobs.journal = JOURNAL_CLOSED}};
+        .balancer = {settings, .knobs.journal = JOURNAL_CLOSED}, .guard_fd = -1};
     struct error error;
 
-    if (find_cpu_tree(&loop.balancer, &error) < 0 || restore_leftovers(&loop.balancer, &error) < 0)
+    if (find_cpu_tree(&loop.balancer, &error) < 0)
+        return command_fail(&error);
+    if (settings->guard) {
+        guard_run(settings->state_dir, &loop.balancer.knobs, signal_fd);
+        return EXIT_DONE;
+    }
+    if (restore_leftovers(&loop.balancer, &error) < 0)
         return command_fail(&error);
     if (!settings->restore && (start(&loop, signal_fd, &error) < 0 || run(&loop, &error) < 0))
         return command_fail(&error);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "exporter/base/error.h"
+
 #define AGENT_STORE "/var/lib/runprobe"
 
 struct caller {
@@ -17,6 +19,23 @@ struct caller {
 };
 
 void caller_find(struct caller *ret_caller);
+/* Under sudo, takes on their ids, groups and home. `for_now` leaves caller_regain_root() possible.
+ */
+int caller_become(const struct caller *caller, bool for_now, struct error *error);
+/* Does nothing in a process that never was root. */
+int caller_regain_root(void);
+
+struct caller_ids {
+    pid_t pid;
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Who listens at the other end of a Unix socket. If that is not root, root takes on their groups.
+ */
+int caller_of_socket(int fd, struct caller_ids *ret_ids, struct error *error);
+/* For this thread and those that it starts; NULL for the process's own user. */
+void caller_open_files_as(const struct caller_ids *ids);
 
 /* Where a reader looks: the store that was given, or else the caller's and the agent's. */
 struct store_choice {

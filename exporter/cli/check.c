@@ -179,8 +179,7 @@ int command_check(const struct settings *settings)
     try_probes(settings, &options, &probes, &found);
     try_inputs(settings, &found);
     if (settings->store)
-        found.works &=
-            store_open(settings->store, settings->store_max_bytes, &store, &found.store_error) == 0;
+        found.works &= store_open(settings->store, 0, &store, &found.store_error) == 0;
     (settings->format == FORMAT_JSON ? print_json : print_text)(settings, &found);
     return found.works ? EXIT_DONE : EXIT_FAILED;
 }

@@ -8,6 +8,8 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 int command_agent(const struct settings *settings);
 int command_exec(const struct settings *settings);
+int command_exec_recorder(const char *link_name);
+int command_send(const struct settings *settings);
 int command_check(const struct settings *settings);
 int command_runs(const struct settings *settings);
 int command_report(const struct settings *settings);

@@ -112,7 +112,11 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
 {
     const char *text = yaml_node_text(node);
     AUTO(free) char *path = NULL;
+    bool is_empty = yaml_node_is_unset(node) ||
+                    (node->type == YAML_SEQUENCE_NODE && !yaml_file_item(reader->file, node, 0));
 
+    if (is_empty && setting->guards)
+        return fail_at(reader, node, "%s " SETTING_IS_EMPTY, setting->key);
     if (yaml_node_is_unset(node))
         return 0;
     if (setting->type == SETTING_SIGNALS)
@@ -125,9 +129,12 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
     if (!text)
         return fail_at(reader, node, "%s must be a single value", setting->key);
     if (setting->type == SETTING_PATH) {
-        if (strchr(text, '\n') || text[0] == '~')
-            return fail_at(reader, node, "%s must be a path on one line, with no ~", setting->key);
-        path = yaml_file_resolve(reader->file, text);
+        char expanded[PATH_MAX];
+        struct error problem = {"must be a path on one line"};
+
+        if (strchr(text, '\n') || setting_expand_path(text, expanded, &problem) < 0)
+            return fail_at(reader, node, "%s %s", setting->key, problem.text);
+        path = yaml_file_resolve(reader->file, expanded);
         text = path;
     }
     return apply_text(reader, setting, node, text);

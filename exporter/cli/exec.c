@@ -1,142 +1,141 @@
+/*
+ * `exec` stays with its job, as the caller and with no probe of its own. A recorder beside them
+ * does all that can fail. Where there can be none, this process becomes the job.
+ */
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "exporter/base/clock.h"
-#include "exporter/base/text.h"
+#include "exporter/cli/caller.h"
 #include "exporter/cli/commands.h"
-#include "exporter/cli/exec_cgroup.h"
 #include "exporter/cli/exec_child.h"
-#include "exporter/cli/recorder.h"
-#include "exporter/cli/signals.h"
-#include "exporter/report/json.h"
-#include "exporter/report/text.h"
+#include "exporter/cli/exec_link.h"
+#include "exporter/cli/exec_signals.h"
+#include "exporter/probe/probes.h"
 #include "mapping/run_id.h"
 
-enum { STATUS_OF_SIGNAL = 128 };
+/* For the recorder to be ready, and to report. */
+#define PATIENCE_NS (120 * NS_PER_S)
+#define SUDO_PROMPT "[sudo] password for %p, to load runprobe's probes: "
 
 struct execution {
-    struct recorder recorder;
+    const struct settings *settings;
     struct caller caller;
-    struct pod_identity pod;
     struct exec_child child;
-    struct summary summary;
-    int signal_fd;
+    int link_fd;
+    const volatile struct signal_times *signal_times;
 };
 
-static int name_run(const struct settings *settings, struct pod_identity *pod, struct error *error)
+/* In the background, a prompt would stop the job before it has begun. */
+static bool can_prompt(void)
 {
-    const char *id = settings->run_id ?: getenv("POLYAXON_RUN_INSTANCE");
-    struct run_identity *run = &pod->run;
+    AUTO(close) int terminal_fd = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 
-    *pod = (struct pod_identity){.cgroup_uid = "exec", .workload_class = "exec", .exit_code = -1};
-    if (id && id[0] && run_id_parse(id, run, error) < 0)
-        return -EINVAL;
-    if (!run->id[0] && run_id_generate(run->id) < 0)
-        return error_set(error, -EIO, "cannot make a run id; give one with --run-id");
-    run->index = -1;
-    if (!run->platform[0])
-        TEXT_COPY(run->platform, "exec");
-    TEXT_COPY(run->name, basename(settings->operands[0])); /* arguments can hold secrets */
+    return terminal_fd >= 0 && tcgetpgrp(terminal_fd) == getpgrp();
+}
+
+__attribute__((noreturn)) static void launch(const char *program, const char *link, bool by_sudo)
+{
+    redirect_to_null(STDIN_FILENO);
+    redirect_to_null(STDOUT_FILENO);
+    if (by_sudo)
+        execlp("sudo", "sudo", can_prompt() ? "--prompt=" SUDO_PROMPT : "--non-interactive", "--",
+               program, RECORDER_COMMAND, link, NULL);
+    else if (caller_regain_root() == 0)
+        execl(program, "runprobe", RECORDER_COMMAND, link, NULL);
+    _exit(EXIT_FAILED);
+}
+
+/* The launcher ends once the recorder has connected and left the caller's session. */
+static int start_recorder(struct execution *execution, bool by_sudo, struct error *error)
+{
+    AUTO(free) char *program = realpath("/proc/self/exe", NULL);
+    struct link_name name;
+    AUTO(close) int listener_fd = link_listen(&name);
+    pid_t launcher = listener_fd < 0 ? -1 : fork();
+
+    if (launcher < 0)
+        return error_set(error, -errno, "cannot start the recorder: %s", strerror(errno));
+    if (launcher == 0)
+        launch(by_sudo && program ? program : "/proc/self/exe", name.text, by_sudo);
+    TEMP_FAILURE_RETRY(waitpid(launcher, NULL, 0));
+    execution->link_fd = link_accept(listener_fd);
+    if (execution->link_fd >= 0)
+        return 0;
+    return error_set(error, -EPERM, "%s",
+                     by_sudo ? "the probes need root, and sudo did not start the recorder; "
+                               "`sudo -v` shows why, or see docs/reports.md"
+                             : "the recorder did not start");
+}
+
+/* Of the command, only its name: arguments can hold secrets. */
+static void write_request(const struct execution *execution, FILE *out)
+{
+    const struct settings *settings = execution->settings;
+
+    for (int i = 0; i <= settings->argument_count - settings->operand_count; i++)
+        fprintf(out, "%s%c", settings->arguments[i], '\0');
+    fputc('\0', out);
+    for (char **entry = environ; *entry; entry++)
+        if (link_carries_variable(*entry))
+            fprintf(out, "%s%c", *entry, '\0');
+    fprintf(out, "HOME=%s%c", execution->caller.home, '\0');
+}
+
+static int send_request(const struct execution *execution)
+{
+    struct link_message request = {LINK_REQUEST, execution->child.pid, .fds = {STDERR_FILENO},
+                                   .fd_count = 1};
+    FILE *out = open_memstream(&request.text, &request.size);
+
+    if (!out)
+        return -ENOMEM;
+    write_request(execution, out);
+    int result = fclose(out) == 0 ? link_send(execution->link_fd, &request) : -ENOMEM;
+    free(request.text);
+    return result;
+}
+
+/* The descriptors of the signal watch stay open to the end. */
+static int await_recording(struct execution *execution, struct error *error)
+{
+    struct link_message answer = {0};
+    int result = send_request(execution) ?: link_receive(execution->link_fd, PATIENCE_NS, &answer);
+    AUTO(free) char *reason = answer.text;
+
+    if (result < 0)
+        return error_set(error, result, "the recorder did not answer: %s", strerror(-result));
+    if (answer.kind != LINK_READY || answer.fd_count != SIGNAL_WATCH_FDS)
+        return error_set(error, -EIO, "%s", reason);
+    execution->signal_times = mmap(NULL, sizeof(struct signal_times), PROT_READ, MAP_SHARED,
+                                   answer.fds[SIGNAL_WATCH_MAP], 0);
+    if (execution->signal_times == MAP_FAILED)
+        return error_set(error, -errno, "cannot follow signals: %s", strerror(errno));
     return 0;
 }
 
-static void note_end(struct pod_identity *pod, int wait_status)
+static int run_recorded(struct execution *execution)
 {
-    pod->ended = true;
-    pod->finished_ns = clock_wall_ns();
-    pod->exit_code = WIFSIGNALED(wait_status) ? STATUS_OF_SIGNAL + WTERMSIG(wait_status)
-                                              : WEXITSTATUS(wait_status);
-    TEXT_COPY(pod->end_reason, pod->exit_code == 0 ? "Completed" : "Error");
-}
+    struct link_message none;
+    sigset_t all;
 
-/* A terminal signals its whole foreground group, and so does a script that runs `kill 0`. */
-static bool command_has_signal(const struct signalfd_siginfo *received, pid_t child)
-{
-    if (received->ssi_code != SI_KERNEL)
-        return (pid_t)received->ssi_pid == child;
-    bool for_leader_alone = received->ssi_signo == SIGHUP && getsid(0) == getpid();
-    return getpgid(child) == getpgrp() && !for_leader_alone;
-}
-
-LOOP_CALLBACK(on_signal)
-{
-    struct execution *execution = context;
-    pid_t child = execution->child.pid;
-    struct signalfd_siginfo received;
-    int wait_status;
-
-    while (read(execution->signal_fd, &received, sizeof(received)) == sizeof(received))
-        if (received.ssi_signo != SIGCHLD && !command_has_signal(&received, child))
-            kill(child, (int)received.ssi_signo);
-    if (waitpid(child, &wait_status, WNOHANG) == child) {
-        note_end(&execution->pod, wait_status);
-        event_base_loopbreak(execution->recorder.loop);
-    }
-}
-
-static int start_recording(struct execution *execution, struct error *error)
-{
-    struct recorder *recorder = &execution->recorder;
-    const struct caller *caller = &execution->caller;
-    const char *store = recorder->settings->store ?: caller->store;
-    char instance[32];
-
-    snprintf(instance, sizeof(instance), "exec-%d", getpid());
-    int result = outputs_open(&recorder->outputs, recorder->settings, store, instance, error);
-    if (result < 0)
-        return result;
-    /* A caller with no home shares the agent's store, which stays root's. */
-    if (caller->through_sudo && strcmp(store, AGENT_STORE) != 0)
-        store_set_owner(recorder->outputs.store, caller->uid, caller->gid);
-    recorder->outputs.observe = summary_add_span;
-    recorder->outputs.observer = &execution->summary;
-    recorder->only_pod = &execution->pod;
-    result = recorder_attach(recorder, error) ?: recorder_start(recorder, error);
-    if (result == 0 && recorder_watch(recorder, execution->signal_fd, on_signal, execution) < 0)
-        return error_no_memory(error);
-    return result ?: exec_cgroup_add(recorder->mounts.root, execution->child.pid, error);
-}
-
-/* Returns the exit status, with `error` set unless the command ran. */
-static int record_command(struct execution *execution, struct error *error)
-{
-    struct recorder *recorder = &execution->recorder;
-
-    if (start_recording(execution, error) < 0)
-        return EXIT_FAILED;
-    execution->pod.started_ns = clock_wall_ns();
-    int status = exec_child_release(&execution->child, recorder->settings->operands[0], error);
-    if (status != 0)
-        return status;
-    event_base_dispatch(recorder->loop);
-    recorder_finish(recorder);
-    summary_finish(&execution->summary);
-    json_auto_t *report = report_json(&execution->summary);
-    fputc('\n', stderr);
-    if (report)
-        report_write_text(report, stderr);
-    return execution->pod.exit_code;
-}
-
-static int run_in_cgroup(struct execution *execution, struct error *error)
-{
-    static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                  SIGUSR1, SIGUSR2, SIGALRM, 0};
-    struct recorder *recorder = &execution->recorder;
-
-    /* Ignoring SIGCHLD is inherited, and would take the command's status away. */
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    /* Ignoring SIGCHLD is inherited, and would take the job's status away. */
     signal(SIGCHLD, SIG_DFL);
-    AUTO(close) int signal_fd = execution->signal_fd = signals_to_fd(handled);
-    if (exec_cgroup_make(&recorder->mounts, error) < 0)
-        return EXIT_FAILED;
-    int status = record_command(execution, error);
-    if (!execution->pod.ended)
-        exec_child_abandon(&execution->child);
-    recorder_done(recorder);
-    exec_cgroup_remove(recorder->mounts.root);
-    summary_done(&execution->summary);
-    return status;
+    if (exec_child_release(&execution->child))
+        link_send(execution->link_fd, &(struct link_message){.kind = LINK_STARTED});
+    redirect_to_null(STDIN_FILENO);
+    redirect_to_null(STDOUT_FILENO);
+    redirect_to_null(STDERR_FILENO);
+    close_inherited_descriptors();
+
+    int status = exec_supervise(execution->child.pid, execution->signal_times);
+    link_send(execution->link_fd, &(struct link_message){LINK_ENDED, .number = status});
+    link_receive(execution->link_fd, PATIENCE_NS, &none);
+    return exec_end_like(status);
 }
 
 /* Or the report could be written into one of our own files. The command still finds them closed. */
@@ -153,18 +152,31 @@ __attribute__((section(".preinit_array"),
 
 int command_exec(const struct settings *settings)
 {
-    struct execution execution = {.recorder.settings = settings};
+    struct execution execution = {settings, .link_fd = -1};
+    char **command = settings->operands;
+    struct run_identity run;
     struct error error;
-    int result = name_run(settings, &execution.pod, &error);
 
-    caller_find(&execution.caller);
-    if (result < 0 || probes_check_host(&error) < 0 ||
-        exec_child_fork(settings->operands, &execution.caller, &execution.child, &error) < 0) {
+    if (settings->run_id && run_id_parse(settings->run_id, &run, &error) < 0) {
         command_fail(&error);
-        return result == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+        return EXIT_USAGE;
     }
-    int status = run_in_cgroup(&execution, &error);
-    if (!execution.pod.ended)
-        command_fail(&error);
-    return status;
+    caller_find(&execution.caller);
+    if (execution.caller.through_sudo && !strchr(command[0], '/') && isatty(STDERR_FILENO))
+        log_warn("sudo may have reset PATH and the environment; `runprobe exec` needs no sudo");
+    bool by_sudo = geteuid() != 0 && probes_check_host(&error) == -EPERM;
+    /* The job must never run as root in the caller's place. */
+    if (caller_become(&execution.caller, true, &error) < 0)
+        return command_fail(&error);
+    int result = start_recorder(&execution, by_sudo, &error);
+    if (caller_become(&execution.caller, false, &error) < 0)
+        return command_fail(&error);
+
+    result = result ?: exec_child_fork(command, &execution.child, &error);
+    if (result == 0 && await_recording(&execution, &error) == 0)
+        return run_recorded(&execution);
+    if (result == 0)
+        exec_child_abandon(&execution.child);
+    log_warn("the command runs, but is not recorded: %s", error.text);
+    return exec_in_place(command);
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
@@ -26,12 +27,12 @@ static FILE *open_processes(const char *cgroup)
     return fopen(path, "re");
 }
 
-static bool holds_this_process(const char *cgroup)
+static bool holds_process(const char *cgroup, pid_t wanted)
 {
     AUTO(fclose) FILE *processes = open_processes(cgroup);
 
     for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
-        if (pid == getpid())
+        if (pid == wanted)
             return true;
     return false;
 }
@@ -52,13 +53,32 @@ static void empty_and_remove(const char *cgroup, const char *refuge)
     }
 }
 
-static bool is_empty(const char *cgroup)
+bool exec_cgroup_is_empty(const char *cgroup)
 {
     char path[PATH_MAX + 16], events[128];
 
     snprintf(path, sizeof(path), "%s/cgroup.events", cgroup);
-    return file_read_at(AT_FDCWD, path, events, sizeof(events)) > 0 &&
+    return file_read_at(AT_FDCWD, path, events, sizeof(events)) < 0 ||
            strstr(events, "populated 0");
+}
+
+uint64_t exec_cgroup_cpu_ns(const char *cgroup)
+{
+    char path[PATH_MAX + 16], text[64] = "";
+
+    snprintf(path, sizeof(path), "%s/cpu.stat", cgroup);
+    file_read_at(AT_FDCWD, path, text, sizeof(text));
+    return strtoull(text + strlen("usage_usec"), NULL, 10) * NS_PER_US;
+}
+
+static bool is_child_of(pid_t pid, pid_t parent)
+{
+    char path[32], status[512] = "";
+
+    snprintf(path, sizeof(path), "/proc/%d/status", pid);
+    file_read_at(AT_FDCWD, path, status, sizeof(status));
+    const char *field = strstr(status, "\nPPid:");
+    return field && atoi(field + strlen("\nPPid:")) == parent;
 }
 
 /* What an earlier exec left when it was killed. A command that still runs is left alone. */
@@ -73,26 +93,28 @@ static void remove_abandoned(const char *parent)
         pid_t owner = atoi(entry->d_name + strlen(PREFIX));
         bool gone = owner == getpid() || (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH);
         if (gone && snprintf(path, sizeof(path), "%s/%s", parent, entry->d_name) < PATH_MAX &&
-            is_empty(path))
+            exec_cgroup_is_empty(path))
             empty_and_remove(path, parent);
     }
 }
 
-int exec_cgroup_make(struct cgroup_mounts *mounts, struct error *error)
+int exec_cgroup_make(struct cgroup_mounts *mounts, pid_t caller, pid_t job, struct error *error)
 {
     char own[PATH_MAX], *path = mounts->root;
     int result = cgroup_mounts_find(NULL, mounts, error);
 
     if (result < 0)
         return result;
-    if (cgroup_of_self("", own) == 0 && strlen(path) + strlen(own) < PATH_MAX)
+    if (!is_child_of(job, caller))
+        return error_set(error, -ESRCH,
+                         "/proc does not show the command; mount that of its own pid namespace");
+    if (cgroup_of_process(job, "", own) == 0 && strlen(path) + strlen(own) < PATH_MAX)
         memcpy(path + strlen(path), own, strlen(own) + 1);
-    if (!holds_this_process(path))
-        return error_set(
-            error, -ENOENT,
-            "this process is not in %s, as /proc/self/cgroup says; mount the cgroup v2 "
-            "tree of its own cgroup namespace",
-            path);
+    if (!holds_process(path, job))
+        return error_set(error, -ENOENT,
+                         "the command is not in %s, as /proc says; mount the cgroup v2 "
+                         "tree of its own cgroup namespace",
+                         path);
     remove_abandoned(path);
     snprintf(path + strlen(path), PATH_MAX - strlen(path), "/" PREFIX "%d", getpid());
     if (mkdir(path, 0755) < 0)

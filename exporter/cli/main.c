@@ -2,6 +2,7 @@
 
 #include "exporter/base/log.h"
 #include "exporter/cli/commands.h"
+#include "exporter/cli/exec_link.h"
 
 static const struct command {
     const char *name, *operands, *summary;
@@ -14,6 +15,7 @@ static const struct command {
     [COMMAND_CHECK] = {"check", "", "Say which signals work on this host", command_check},
     [COMMAND_RUNS] = {"runs", "", "List the recorded runs, newest first", command_runs},
     [COMMAND_REPORT] = {"report", " RUN", "Show what a run waited for", command_report},
+    [COMMAND_SEND] = {"send", " RUN", "Send a stored run's spans over OTLP", command_send},
     [COMMAND_PUBLISH] = {"publish", " RUN", "Attach a run's diagnosis to it in Polyaxon",
                          command_publish},
     [COMMAND_SERVE] = {"serve", "", "Serve the runs and their reports as web pages", command_serve},
@@ -28,7 +30,7 @@ static void print_usage(FILE *out)
           out);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].summary);
-    fputs("\nTry:  sudo runprobe exec -- python3 train.py\n"
+    fputs("\nTry:  runprobe exec -- python train.py\n"
           "`runprobe COMMAND --help` lists a command's flags; --version prints the version.\n",
           out);
 }
@@ -38,7 +40,10 @@ static int run_command(enum command_id id, int argc, char **argv)
     const struct command *command = &commands[id];
     struct settings settings;
     struct error error;
-    int result = settings_load(id, argc, argv, &settings, &error), status = EXIT_DONE;
+    /* Only its command line may keep a job from running. The recorder reads the rest. */
+    int result = (id == COMMAND_EXEC ? settings_load_flags : settings_load)(id, argc, argv,
+                                                                            &settings, &error);
+    int status = EXIT_DONE;
 
     if (result < 0) {
         log_error("%s", error.text);
@@ -65,6 +70,8 @@ static int dispatch(int argc, char **argv)
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return run_command(i, argc - 1, argv + 1);
+    if (argc == 3 && strcmp(argv[1], RECORDER_COMMAND) == 0)
+        return command_exec_recorder(argv[2]);
     if (strcmp(argv[1], "--version") == 0) {
         puts("runprobe " RUNPROBE_VERSION);
     } else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {

@@ -6,12 +6,15 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/random.h"
+#include "exporter/base/text.h"
 #include "exporter/model/withhold.h"
 #include "exporter/otlp/store_dir.h"
 #include "exporter/report/source_store.h"
 #include "mapping/run_id.h"
 
 #define FLUSH_NS (5 * NS_PER_S)
+/* No job waits for the recorder of an exec, and many may queue behind one that makes room. */
+#define EXEC_STORE_PATIENCE_NS (60 * NS_PER_S)
 #define REBUILD_NS_A_TICK (50 * NS_PER_MS)
 
 enum { PODS_A_CGROUP = 4 };
@@ -119,7 +122,7 @@ static void list_runs_to_recall(struct outputs *outputs, const char *store)
             outputs->to_recall[outputs->to_recall_count - 1] = files[i].run;
 }
 
-/* `store` is NULL for exec, which has no earlier self. */
+/* `store` is NULL but for the agent, which alone takes up the digests of an earlier self. */
 static int plan_traces(struct outputs *outputs, const char *store, struct error *error)
 {
     const struct settings *settings = outputs->settings;
@@ -148,17 +151,32 @@ static int open_store(struct outputs *outputs, const char *store, struct error *
     uint64_t max_bytes = outputs->settings->store_max_bytes;
     int result = store_open(store, max_bytes, &outputs->store, error);
 
-    if (result != -ENOSPC && result != -EDQUOT)
+    if (result == -ENOSPC || result == -EDQUOT || (result < 0 && outputs->only_run)) {
+        log_warn("spans are not being stored: %s", error->text);
+        outputs->store_failing = true;
+        result = store_new(store, max_bytes, &outputs->store, error);
+    }
+    if (result == 0 && outputs->only_run)
+        store_set_patience(outputs->store, EXEC_STORE_PATIENCE_NS);
+    else if (result == 0)
+        store_recount(outputs->store);
+    return result;
+}
+
+/* The job of an exec has OTEL_* variables of its own, and they need not suit us. */
+static int do_without_export(struct outputs *outputs, int result, const struct error *error)
+{
+    if (result == 0 || !outputs->only_run)
         return result;
-    log_warn("%s", error->text);
-    outputs->store_failing = true;
-    return store_new(store, max_bytes, &outputs->store, error);
+    log_warn("nothing is being exported: %s", error->text);
+    memset(outputs->config.targets, 0, sizeof(outputs->config.targets));
+    return 0;
 }
 
 int outputs_open(struct outputs *outputs, const struct settings *settings, const char *store,
                  const char *instance, struct error *error)
 {
-    int result = otlp_config_load(&outputs->config, error);
+    int result = do_without_export(outputs, otlp_config_load(&outputs->config, error), error);
 
     outputs->settings = settings;
     if (result < 0)
@@ -174,12 +192,15 @@ int outputs_open(struct outputs *outputs, const struct settings *settings, const
 
 int outputs_start(struct outputs *outputs, struct error *error)
 {
+    struct store_name table = outputs->only_run ? unsent_table_of_run(outputs->only_run)
+                              : outputs->stored ? UNSENT_OF_AGENT
+                                                : UNSENT_OF_BALANCE;
     int result = otlp_sender_new(&outputs->config, &outputs->sender, error);
 
-    /* exec has no later self, and leaves the spans of those who share its store alone. */
-    if (result == 0 && outputs->stored &&
-        otlp_sender_replay_from(outputs->sender, outputs->store, outputs->settings->replay_rate) <
-            0)
+    if (result < 0 && do_without_export(outputs, result, error) == 0)
+        result = otlp_sender_new(&outputs->config, &outputs->sender, error);
+    if (result == 0 && otlp_sender_replay_from(outputs->sender, outputs->store, table,
+                                               outputs->settings->replay_rate) < 0)
         return error_no_memory(error);
     return result;
 }
@@ -214,6 +235,7 @@ void outputs_tick(struct outputs *outputs)
 {
     uint64_t deadline_ns = clock_monotonic_ns() + REBUILD_NS_A_TICK, now_ns = clock_wall_ns();
 
+    otlp_sender_tick(outputs->sender);
     if (!outputs->stored)
         return;
     while (clock_monotonic_ns() < deadline_ns) {
@@ -224,15 +246,19 @@ void outputs_tick(struct outputs *outputs)
         trace_plan_recall(outputs->plan, &outputs->to_recall[--outputs->to_recall_count], now_ns);
     }
     trace_plan_expire(outputs->plan, now_ns);
-    otlp_sender_tick(outputs->sender);
 }
 
 void outputs_flush(struct outputs *outputs)
 {
     struct error error;
+    char id[2 * sizeof(struct trace_id) + 1];
 
     if (otlp_sender_flush(outputs->sender, FLUSH_NS, &error) < 0)
         log_warn("%s", error.text);
+    if (!outputs->only_run || !otlp_sender_spans_left(outputs->sender))
+        return;
+    hex_encode(id, outputs->only_run->bytes, sizeof(*outputs->only_run));
+    log_warn("`runprobe send %s` sends them", id);
 }
 
 void outputs_done(struct outputs *outputs)

@@ -14,6 +14,9 @@
 /* Starts as {0}. */
 struct outputs {
     const struct settings *settings;
+    /* exec sets it before outputs_open(). A store or an endpoint that fails is then only a warning.
+     */
+    const struct trace_id *only_run;
     /* Set by the recorder, once the probes have loaded. `pods` is NULL without a cluster. */
     const char *const *why_off;
     struct series_table *series;
@@ -24,7 +27,7 @@ struct outputs {
     struct store *store;
     bool store_failing;
     struct trace_plan *plan;
-    struct span_source *stored; /* the agent's store, to read; NULL for exec */
+    struct span_source *stored; /* the agent's store, to read; NULL for the others */
     struct trace_id *to_recall; /* runs in which an earlier agent may have left digests open */
     size_t to_recall_count;
     struct attrs resource;

@@ -99,15 +99,20 @@ static void schedule_window(struct recorder *recorder)
 {
     uint64_t window_ns = recorder->settings->window_ns;
     uint64_t left_ns = window_ns - clock_wall_ns() % window_ns;
-    struct timeval delay = timeval_of(left_ns < window_ns / 20 ? left_ns + window_ns : left_ns);
+    uint64_t age_ns = clock_monotonic_ns() - recorder->started.monotonic_ns;
 
+    left_ns += left_ns < window_ns / 20 ? window_ns : 0;
+    /* Those of exec double from a second, so that a kill early on loses at most half of the run. */
+    if (recorder->only_pod && age_ns < window_ns)
+        left_ns = MIN(left_ns, MAX(age_ns, NS_PER_S));
+    struct timeval delay = timeval_of(left_ns);
     event_base_update_cache_time(recorder->loop);
     event_add(recorder->window_timer, &delay);
 }
 
 LOOP_CALLBACK(on_window)
 {
-    read_probes(context, LEDGER_NEXT_WINDOW);
+    recorder_close_windows(context);
     schedule_window(context);
 }
 
@@ -320,6 +325,11 @@ int recorder_start(struct recorder *recorder, struct error *error)
     log_signals_that_are_off(recorder);
     schedule_window(recorder);
     return 0;
+}
+
+void recorder_close_windows(struct recorder *recorder)
+{
+    read_probes(recorder, LEDGER_NEXT_WINDOW);
 }
 
 void recorder_finish(struct recorder *recorder)

@@ -45,6 +45,8 @@ int recorder_attach_nothing(struct recorder *recorder, const struct error *why);
 int recorder_start(struct recorder *recorder, struct error *error);
 /* Calls `callback` whenever `fd` is readable. */
 int recorder_watch(struct recorder *recorder, int fd, event_callback_fn callback, void *context);
+/* Ahead of their time. */
+void recorder_close_windows(struct recorder *recorder);
 /* Reads the probes, and gives all metrics as they stand. */
 void recorder_snapshot(struct recorder *recorder, struct arena *arena, struct metric_set *ret_set);
 /* Closes every window, and sends what is left. */

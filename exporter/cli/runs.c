@@ -21,8 +21,7 @@ int command_runs(const struct settings *settings)
                    ? command_fail(&(struct error){"cannot write the list"})
                    : EXIT_DONE;
     if (count == 0)
-        log_info("no runs in %s yet; record one with `sudo runprobe exec -- COMMAND`",
-                 source->name);
+        log_info("no runs in %s yet; record one with `runprobe exec -- COMMAND`", source->name);
     else
         runs_write_text(list, stdout);
     return EXIT_DONE;

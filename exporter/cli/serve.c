@@ -100,23 +100,25 @@ static void read_and_answer(struct server *server, struct MHD_Connection *connec
 static void answer(struct server *server, struct MHD_Connection *connection, const char *method,
                    const char *path, struct page *page)
 {
+    static const char *const reasons[] = {
+        [REFUSAL_TOKEN] =
+            "Give the token as a bearer token, or as the password with any user name.",
+        [REFUSAL_HOST] = "Without --token-file, this server answers only to the name localhost or "
+                         "to a loopback address.",
+        [REFUSAL_USER] =
+            "Without --token-file, this server answers only the user who started it, and root.",
+    };
     const struct page_request request = {
         .path = path,
         .search = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "q"),
         .from = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "from"),
         .to = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "to"),
     };
-    unsigned refusal = serve_access_refusal(&server->access, connection);
+    enum serve_refusal refusal = serve_access_refusal(&server->access, connection);
 
-    if (refusal == MHD_HTTP_UNAUTHORIZED)
-        page_refuse(&request, refusal,
-                    "Give the token as a bearer token, or as the password with any user name.",
-                    page);
-    else if (refusal)
-        page_refuse(&request, refusal,
-                    "Without --token-file, this server answers only to the name localhost or to a "
-                    "loopback address.",
-                    page);
+    if (refusal)
+        page_refuse(&request, refusal == REFUSAL_TOKEN ? MHD_HTTP_UNAUTHORIZED : MHD_HTTP_FORBIDDEN,
+                    reasons[refusal], page);
     else if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         page_refuse(&request, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.", page);
     else
@@ -217,13 +219,11 @@ static int serve(struct server *server, int signal_fd, struct error *error)
     if (fd < 0)
         return fd;
     struct listener_address address = listener_address(fd);
-    if (serve_access_init(&server->access, server->settings->serve_token_file, address.text, error))
+    if (serve_access_init(&server->access, server->settings, address.text, error))
         return -EINVAL;
     struct MHD_Daemon *daemon = start(server, TAKE_FD(fd));
     if (!daemon)
         return error_set(error, -EIO, "cannot serve on %s: %s", address.text, strerror(errno));
-    if (!server->access.on_loopback && !server->access.needs_token)
-        log_warn("anyone who can reach this port can read the reports; --token-file prevents that");
     log_info("serving reports at http://%s/", address.text);
     while (poll(&(struct pollfd){.fd = signal_fd, .events = POLLIN}, 1, TICK_MS) <= 0)
         hang_up_on_the_late(server);

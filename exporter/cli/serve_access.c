@@ -3,9 +3,13 @@
 #include <ctype.h>
 #include <openssl/crypto.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "exporter/base/file.h"
 #include "exporter/base/http.h"
+#include "exporter/base/log.h"
+#include "exporter/cli/caller.h"
+#include "exporter/cli/peer.h"
 
 enum { MAX_TOKEN_BYTES = 4096, MAX_HOST_BYTES = 256 };
 
@@ -39,21 +43,43 @@ static int read_token(const char *path, unsigned char *digest, struct error *err
     return 0;
 }
 
-int serve_access_init(struct serve_access *access, const char *token_file, const char *address,
-                      struct error *error)
+int serve_access_init(struct serve_access *access, const struct settings *settings,
+                      const char *address, struct error *error)
 {
-    access->needs_token = token_file != NULL;
-    access->on_loopback = names_loopback(address);
-    return token_file ? read_token(token_file, access->token_digest, error) : 0;
+    struct caller caller;
+
+    caller_find(&caller);
+    *access = (struct serve_access){settings->serve_token_file, caller.uid,
+                                    .anonymous = settings->serve_anonymous,
+                                    .on_loopback = names_loopback(address)};
+    if (access->token_file)
+        return read_token(access->token_file, access->first_digest, error);
+    if (!access->on_loopback && !access->anonymous)
+        return error_set(error, -EINVAL,
+                         "anyone who can reach %s could read every run; give --token-file, or "
+                         "--allow-anonymous if that is meant",
+                         address);
+    return 0;
 }
 
-/* Compares digests, so that the time taken tells nothing of the token or its length. */
+/*
+ * The file is read each time, since tokens rotate; a pipe, only at the start. Digests are compared,
+ * so that the time taken tells nothing of the token or its length.
+ */
 static bool is_the_token(const struct serve_access *access, const char *given)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+    unsigned char digest[SHA256_DIGEST_LENGTH], wanted[SHA256_DIGEST_LENGTH];
+    struct stat status;
+    struct error error;
 
+    memcpy(wanted, access->first_digest, sizeof(wanted));
+    if (!(stat(access->token_file, &status) == 0 && S_ISFIFO(status.st_mode)) &&
+        read_token(access->token_file, wanted, &error) < 0) {
+        log_warn("%s", error.text);
+        return false;
+    }
     SHA256((const unsigned char *)given, strlen(given), digest);
-    return CRYPTO_memcmp(digest, access->token_digest, sizeof(digest)) == 0;
+    return CRYPTO_memcmp(digest, wanted, sizeof(digest)) == 0;
 }
 
 static bool has_the_token(const struct serve_access *access, struct MHD_Connection *connection)
@@ -67,12 +93,20 @@ static bool has_the_token(const struct serve_access *access, struct MHD_Connecti
     return password && is_the_token(access, password);
 }
 
-unsigned serve_access_refusal(const struct serve_access *access, struct MHD_Connection *connection)
+enum serve_refusal serve_access_refusal(const struct serve_access *access,
+                                        struct MHD_Connection *connection)
 {
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    uid_t visitor;
 
-    if (access->needs_token)
-        return has_the_token(access, connection) ? 0 : MHD_HTTP_UNAUTHORIZED;
+    if (access->token_file)
+        return has_the_token(access, connection) ? REFUSAL_NONE : REFUSAL_TOKEN;
     /* Any web site can point its own name at 127.0.0.1, but the browser then sends that name. */
-    return access->on_loopback && !(host && names_loopback(host)) ? MHD_HTTP_FORBIDDEN : 0;
+    if (access->on_loopback && !(host && names_loopback(host)))
+        return REFUSAL_HOST;
+    return access->anonymous ||
+                   (peer_find_user(fd, &visitor) && (visitor == 0 || visitor == access->user))
+               ? REFUSAL_NONE
+               : REFUSAL_USER;
 }

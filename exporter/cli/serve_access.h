@@ -5,15 +5,19 @@
 #include <openssl/sha.h>
 #include <stdbool.h>
 
-#include "exporter/base/error.h"
+#include "exporter/cli/settings.h"
 
 struct serve_access {
-    bool needs_token, on_loopback;
-    unsigned char token_digest[SHA256_DIGEST_LENGTH];
+    const char *token_file; /* may be NULL */
+    uid_t user;             /* who started it, with sudo or without */
+    bool anonymous, on_loopback;
+    unsigned char first_digest[SHA256_DIGEST_LENGTH];
 };
 
-/* `token_file` may be NULL. `address` is the HOST:PORT that is bound. */
-int serve_access_init(struct serve_access *access, const char *token_file, const char *address,
-                      struct error *error);
-/* 0 if the request may go on, or the status that refuses it: 401 or 403. */
-unsigned serve_access_refusal(const struct serve_access *access, struct MHD_Connection *connection);
+enum serve_refusal { REFUSAL_NONE, REFUSAL_TOKEN, REFUSAL_HOST, REFUSAL_USER };
+
+/* `address` is the HOST:PORT that is bound. Fails if that would be open without being asked for. */
+int serve_access_init(struct serve_access *access, const struct settings *settings,
+                      const char *address, struct error *error);
+enum serve_refusal serve_access_refusal(const struct serve_access *access,
+                                        struct MHD_Connection *connection);

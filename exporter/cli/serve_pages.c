@@ -54,6 +54,8 @@ static void refuse_for(const struct exchange *exchange, int result)
     } else if (result == -EINVAL || result == -ENOTUNIQ) {
         page_refuse(request, result == -EINVAL ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_CONFLICT,
                     exchange->error.text, exchange->page);
+    } else if (result == -ENOTSUP || result == -EUCLEAN) {
+        page_refuse(request, MHD_HTTP_UNPROCESSABLE_CONTENT, exchange->error.text, exchange->page);
     } else {
         log_warn("%s", exchange->error.text);
         page_refuse(request, MHD_HTTP_BAD_GATEWAY,

@@ -98,11 +98,14 @@ static int read_command_line(struct command_line *line, struct settings *setting
 static int check_operands(const struct command_line *line, const struct settings *settings,
                           struct error *error)
 {
-    int count = settings->operand_count,
-        most = line->command == COMMAND_REPORT || line->command == COMMAND_PUBLISH;
+    int count = settings->operand_count, most = line->command == COMMAND_REPORT ||
+                                                line->command == COMMAND_SEND ||
+                                                line->command == COMMAND_PUBLISH;
 
     if (line->command == COMMAND_EXEC && count == 0)
         return error_set(error, -EINVAL, "exec needs a command: runprobe exec -- python train.py");
+    if (line->command == COMMAND_EXEC && !settings->operands[0][0])
+        return error_set(error, -EINVAL, "exec needs a command, and its name is empty");
     if (count < most)
         return error_set(error, -EINVAL, "%s needs a run's id or URL; 'runprobe runs' lists ids",
                          line->name);
@@ -142,6 +145,8 @@ static int apply_variable(const struct setting *setting, struct settings *settin
 
     for (size_t i = 0; i < ARRAY_SIZE(names) && names[i]; i++) {
         const char *text = getenv(names[i]);
+        if (text && !text[0] && setting->guards)
+            return error_set(error, -EINVAL, "%s " SETTING_IS_EMPTY, names[i]);
         if (text && text[0])
             return apply_named(setting, "", names[i], text, settings, error);
     }
@@ -193,6 +198,16 @@ static void drop_earlier_sources(const struct command_line *line, const struct s
     settings->tempo_url = now.tempo_url == before->tempo_url ? NULL : now.tempo_url;
 }
 
+static int apply_all_flags(const struct command_line *line, struct settings *settings,
+                           struct error *error)
+{
+    int result = 0;
+
+    for (const struct setting *row = settings_table; result == 0 && row->variable; row++)
+        result = apply_flags(line, row, settings, error);
+    return result;
+}
+
 static int apply_all(const struct command_line *line, struct settings *settings,
                      struct error *error)
 {
@@ -203,8 +218,7 @@ static int apply_all(const struct command_line *line, struct settings *settings,
         result = apply_variable(row, settings, error);
     drop_earlier_sources(line, &before, settings);
     before = sources_of(settings);
-    for (const struct setting *row = settings_table; result == 0 && row->variable; row++)
-        result = apply_flags(line, row, settings, error);
+    result = result ?: apply_all_flags(line, settings, error);
     drop_earlier_sources(line, &before, settings);
 
     if (line->command == COMMAND_SERVE)
@@ -223,7 +237,7 @@ static int check_balance(const struct settings *settings, struct error *error)
     if (settings->protect_cgroup && settings->balance)
         return error_set(error, -EINVAL,
                          "give --protect and --yield, or a balance section in --config, not both");
-    if (!settings->protect_cgroup && !settings->balance && !settings->restore)
+    if (!settings->protect_cgroup && !settings->balance && !settings->restore && !settings->guard)
         return error_set(error, -EINVAL,
                          "balance needs --protect DIR and --yield DIR, or a --config FILE with a "
                          "balance section");
@@ -250,12 +264,12 @@ static int check_combination(const struct command_line *line, const struct setti
     return command == COMMAND_BALANCE ? check_balance(settings, error) : 0;
 }
 
-int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,
-                  struct error *error)
+static int load(enum command_id command, int argc, char **argv, typeof(apply_all) *apply,
+                struct settings *settings, struct error *error)
 {
     struct command_line line = {command, argv[0], .next = argv + 1, .end = argv + argc};
 
-    *settings = (struct settings){0};
+    *settings = (struct settings){.arguments = argv, .argument_count = argc};
     settings->operands = arena_alloc(&settings->arena, argc * sizeof(*settings->operands));
     line.flags = arena_alloc(&settings->arena, argc * sizeof(*line.flags));
     if (settings->arena.failed)
@@ -264,7 +278,7 @@ int settings_load(enum command_id command, int argc, char **argv, struct setting
     if (result == 0)
         result = read_command_line(&line, settings, error);
     if (result == 0)
-        result = apply_all(&line, settings, error);
+        result = apply(&line, settings, error);
     if (result == 0)
         result = check_operands(&line, settings, error);
     if (result == 0)
@@ -273,6 +287,18 @@ int settings_load(enum command_id command, int argc, char **argv, struct setting
     if (result < 0 && error)
         TEXT_COPY(error->text, error->text);
     return result;
+}
+
+int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,
+                  struct error *error)
+{
+    return load(command, argc, argv, apply_all, settings, error);
+}
+
+int settings_load_flags(enum command_id command, int argc, char **argv, struct settings *settings,
+                        struct error *error)
+{
+    return load(command, argc, argv, apply_all_flags, settings, error);
 }
 
 void settings_done(struct settings *settings)

@@ -23,8 +23,9 @@ struct settings {
     const char *kubeconfig, *node_name, *cluster_name;
     const char *cgroup_root;
     const char *store;
-    uint64_t store_max_bytes;
+    uint64_t store_max_bytes; /* 0 leaves the store's own */
     const char *listen;
+    bool private_metrics;
     uint64_t window_ns;
     const char *run_id;
     const char *polyaxon_url;
@@ -53,6 +54,7 @@ struct settings {
     uint64_t limit;
     const char *serve_listen; /* for serve, `listen` is the same */
     const char *serve_token_file;
+    bool serve_anonymous;
     const char *polyaxon_token, *polyaxon_token_file, *polyaxon_ca_file;
     bool dry_run, upload_html;
     uint64_t wait_ns;
@@ -60,8 +62,10 @@ struct settings {
     const char *protect_cgroup, *yield_cgroup, *state_dir;
     const char *balance_listen;                    /* for balance, `listen` is the same */
     uint64_t target_ns, hold_ns, floor_millicores; /* 0 leaves the policy's */
-    bool apply, restore;
+    bool apply, restore, guard;
 
+    char **arguments; /* as given, from the command's name on */
+    int argument_count;
     char **operands; /* what follows the flags; NULL-terminated */
     int operand_count;
     struct arena arena;
@@ -73,6 +77,7 @@ enum command_id {
     COMMAND_CHECK,
     COMMAND_RUNS,
     COMMAND_REPORT,
+    COMMAND_SEND,
     COMMAND_PUBLISH,
     COMMAND_SERVE,
     COMMAND_BALANCE,
@@ -84,6 +89,9 @@ enum command_id {
  */
 int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,
                   struct error *error);
+/* The same, from the defaults and the command line alone. */
+int settings_load_flags(enum command_id command, int argc, char **argv, struct settings *settings,
+                        struct error *error);
 void settings_done(struct settings *settings);
 
 /* The command's flags, with their defaults, for --help. */

@@ -1,16 +1,51 @@
-/* Values that have parts: times, lists of names, and headers. */
+/* Values that have parts: paths, times, lists of names, and headers. */
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/text.h"
 #include "exporter/base/units.h"
+#include "exporter/cli/caller.h"
 #include "exporter/cli/settings_table.h"
 
 #define SPACES " \t\r\n"
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 enum { MAX_ITEMS = 64, MAX_NAME_LENGTH = 253, MAX_HEADER_LENGTH = 16384, LAST_YEAR = 2500 };
+
+static const char *after_home(const char *text)
+{
+    static const char *const spellings[] = {"~", "$HOME", "${HOME}"};
+    size_t length = strcspn(text, "/");
+
+    for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+        if (length == strlen(spellings[i]) && text_starts_with(text, spellings[i]))
+            return text + length;
+    return NULL;
+}
+
+/* A shell leaves these alone in --flag=~/x, in quotes and in a file. */
+int setting_expand_path(const char *text, char path[PATH_MAX], struct error *error)
+{
+    const char *rest = after_home(text);
+    struct caller caller = {0};
+
+    if (rest)
+        caller_find(&caller);
+    rest = rest ?: text;
+    for (const char *at = rest; *at; at++)
+        if ((at == text && *at == '~') ||
+            (*at == '$' && at[1] && (isalpha((unsigned char)at[1]) || strchr("_{(", at[1]))))
+            return error_set(
+                error, -EINVAL,
+                "has '%.*s', but only a leading ~ or $HOME is expanded; write the path in full",
+                (int)MIN(strcspn(at, "/"), 64), at);
+    if (snprintf(path, PATH_MAX, "%s%s", caller.home, rest) >= PATH_MAX)
+        return error_set(error, -EINVAL, "must be at most %d bytes long", PATH_MAX - 1);
+    return 0;
+}
 
 static const char *read_fraction(const char *text, uint64_t *ns)
 {

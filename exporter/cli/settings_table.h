@@ -1,6 +1,8 @@
 /* The one description of each setting, which flags, variables, the file and --help all read. */
 #pragma once
 
+#include <limits.h>
+
 #include "exporter/cli/settings.h"
 
 enum setting_type {
@@ -31,7 +33,10 @@ struct setting {
     uint64_t min, max;
     const char *initial; /* the default, as a user would write it */
     const char *placeholder, *help;
+    bool guards; /* unset, it lets more be read or recorded; so an empty value is an error */
 };
+
+#define SETTING_IS_EMPTY "is empty, which would restrict nothing; give it a value, or remove it"
 
 enum { SETTINGS_MAX = 96 };
 
@@ -46,6 +51,8 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
 const struct setting *setting_of_flag(enum command_id command, const char *name);
 
 /* Parts of setting_apply(). */
+/* Puts the caller's home in place of a leading ~ or $HOME, and refuses other shell syntax. */
+int setting_expand_path(const char *text, char path[PATH_MAX], struct error *error);
 int setting_parse_number(const struct setting *setting, const char *text, uint64_t *ret_value,
                          struct error *error);
 int setting_parse_moment(const char *text, struct moment *ret_moment, struct error *error);

@@ -209,6 +209,11 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
         return setting_parse_names(text, &settings->arena, field, error);
     case SETTING_HEADERS:
         return setting_add_headers(text, &settings->arena, field, error);
+    case SETTING_PATH: {
+        char path[PATH_MAX];
+        return setting_expand_path(text, path, error)
+                   ?: apply_string(setting, path, &settings->arena, field, error);
+    }
     default:
         return apply_string(setting, text, &settings->arena, field, error);
     }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "exporter/cli/listener.h"
+#include "exporter/cli/peer.h"
 
 enum {
     MAX_CONNECTIONS = 64,
@@ -74,6 +75,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return handlers->ready(handlers->context)
                    ? respond_text(connection, MHD_HTTP_OK, "ok\n")
                    : respond_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "not ready\n");
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (strcmp(path, "/metrics") == 0 && handlers->private_metrics && !peer_is_on_loopback(fd))
+        return respond_text(
+            connection, MHD_HTTP_FORBIDDEN,
+            "metrics are served only on loopback; in the chart, set scrape.enabled\n");
     if (strcmp(path, "/metrics") == 0)
         return respond_metrics(handlers, connection);
     return respond_text(connection, MHD_HTTP_NOT_FOUND, "try /healthz, /readyz or /metrics\n");

@@ -13,6 +13,7 @@ struct status_handlers {
     /* Writes Prometheus text. A negative errno becomes a 500. */
     int (*metrics)(void *context, FILE *out);
     void *context;
+    bool private_metrics; /* for peers on loopback alone */
 };
 
 /* `listen` is HOST:PORT, [IPV6]:PORT, or :PORT for every address. Port 0 takes a free one. */

@@ -10,7 +10,7 @@
 #include "exporter/base/text.h"
 #include "exporter/otlp/env_value.h"
 
-enum { MAX_PEM_BYTES = 1 << 20, MAX_URL_BYTES = 2048, DEFAULT_TIMEOUT_MS = 10000 };
+enum { MAX_URL_BYTES = 2048, DEFAULT_TIMEOUT_MS = 10000 };
 
 DEFINE_AUTO(CURLU *, curl_url_cleanup)
 DEFINE_AUTO(char *, curl_free)
@@ -174,8 +174,8 @@ static int load_headers(struct arena *arena, enum otlp_signal signal, struct otl
     return 0;
 }
 
-static int load_pem(struct arena *arena, const struct variable *variable, const char **ret_pem,
-                    struct error *error)
+static int load_pem(struct arena *arena, const struct variable *variable, const char **ret_path,
+                    const char **ret_pem, struct error *error)
 {
     AUTO(free) char *text = NULL;
     size_t size = 0;
@@ -183,7 +183,7 @@ static int load_pem(struct arena *arena, const struct variable *variable, const 
     if (!variable->text)
         return 0;
     const char *path = env_trimmed(arena, variable->text, strlen(variable->text));
-    int result = path ? file_read(path, MAX_PEM_BYTES, &text, &size) : -ENOMEM;
+    int result = path ? file_read(path, HTTP_MAX_PEM_BYTES, &text, &size) : -ENOMEM;
     if (result < 0) /* Someone may have given the key itself rather than its path. */
         return error_set(error, result, "cannot read %s (%.200s): %s; give the path of a PEM file",
                          variable->name, strstr(variable->text, "-----") ? "PEM text" : path ?: "",
@@ -191,6 +191,7 @@ static int load_pem(struct arena *arena, const struct variable *variable, const 
     char *pem = arena_alloc(arena, size + 1);
     if (!pem)
         return error_no_memory(error);
+    *ret_path = path;
     *ret_pem = memcpy(pem, text, size);
     return 0;
 }
@@ -242,9 +243,9 @@ static int load_tls(struct arena *arena, enum otlp_signal signal, struct http_tl
     struct tls_variables from = {find(signal, "CERTIFICATE"), find(signal, "CLIENT_CERTIFICATE"),
                                  find(signal, "CLIENT_KEY")};
 
-    return load_pem(arena, &from.ca, &tls->ca, error)
-               ?: load_pem(arena, &from.certificate, &tls->certificate, error)
-               ?: load_pem(arena, &from.key, &tls->key, error)
+    return load_pem(arena, &from.ca, &tls->ca_file, &tls->ca, error)
+               ?: load_pem(arena, &from.certificate, &tls->certificate_file, &tls->certificate, error)
+               ?: load_pem(arena, &from.key, &tls->key_file, &tls->key, error)
                ?: check_tls(&from, tls, error);
 }
 

@@ -71,12 +71,13 @@ const char *otlp_grpc_proxy(const struct otlp_target *target)
 
 static grpc_channel_credentials *make_credentials(const struct otlp_target *target)
 {
-    grpc_ssl_pem_key_cert_pair identity = {target->tls.key, target->tls.certificate};
+    AUTO_ARENA arena = {0};
+    const struct http_tls tls = http_tls_now(&target->tls, &arena);
+    grpc_ssl_pem_key_cert_pair identity = {tls.key, tls.certificate};
 
     if (!target->secure)
         return libgrpc.grpc_insecure_credentials_create();
-    return libgrpc.grpc_ssl_credentials_create(target->tls.ca, target->tls.key ? &identity : NULL,
-                                               NULL, NULL);
+    return libgrpc.grpc_ssl_credentials_create(tls.ca, tls.key ? &identity : NULL, NULL, NULL);
 }
 
 grpc_channel *otlp_grpc_channel_new(const struct otlp_target *target)

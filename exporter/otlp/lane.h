@@ -1,4 +1,8 @@
-/* One signal's way out: a bounded queue, and a thread that sends it in batches and retries. */
+/*
+ * One signal's way out: a bounded queue, and a thread that sends it in batches and retries. A batch
+ * that is refused is halved until its cause is alone. That span is set aside and tried again
+ * slowly, while the rest go on.
+ */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -21,8 +25,8 @@ enum drop_reason {
 struct lane_stats {
     uint64_t exported, rejected, dropped[DROP_REASONS]; /* items */
     uint64_t retries;
-    uint64_t taken; /* parcels, which leave in the order taken unless they are superseded */
-    bool retrying;  /* the last attempt failed, and will be made again */
+    bool retrying;      /* the receiver was away or busy at the last attempt */
+    size_t batch_bytes; /* the most that it is thought to take at once */
     struct load queued;
     struct error last_failure;
 };
@@ -34,8 +38,13 @@ int lane_new(const struct otlp_config *config, enum otlp_signal signal, struct l
 void lane_free(struct lane *lane);
 DEFINE_AUTO(struct lane *, lane_free)
 
-/* `request` is NULL when it could not be built. What cannot be queued is dropped and counted. */
-void lane_push_request(struct lane *lane, const ProtobufCMessage *request, size_t items);
+/*
+ * `request` is NULL when it could not be built. What cannot be queued is dropped and counted.
+ * `settled` may be NULL; else it is set at delivery or at a drop, and must outlive the lane till
+ * then.
+ */
+void lane_push_request(struct lane *lane, const ProtobufCMessage *request, size_t items,
+                       atomic_bool *settled);
 /* For one more item, of any size. */
 bool lane_has_room(struct lane *lane);
 void lane_supersede(struct lane *lane);

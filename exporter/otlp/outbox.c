@@ -10,7 +10,6 @@
 #include "exporter/otlp/encode.h"
 #include "exporter/otlp/json_decode.h"
 #include "exporter/otlp/store_lines.h"
-#include "exporter/otlp/unsent.h"
 
 #define INSTANCE_KEY "service.instance.id"
 #define WORK_NS_A_TICK (100 * NS_PER_MS)
@@ -19,11 +18,11 @@
 /* Another writer's evictions are not seen as they happen. */
 enum { TICKS_BETWEEN_SWEEPS = 60 };
 
-/* A span in the lane, which is done with it once that many have left. */
+/* A span that went into the lane. */
 struct ticket {
     struct ticket *prev, *next;
     struct unsent_file *file;
-    uint64_t place;
+    atomic_bool settled;
 };
 
 struct outbox {
@@ -34,7 +33,7 @@ struct outbox {
     struct unsent unsent;
     struct ticket *tickets;
     uint64_t deferred; /* since the last tick */
-    uint64_t ticks, evicted_at_sweep;
+    uint64_t ticks, passes, evicted_at_sweep;
 
     /* The file being replayed. Its next `left` lines by that writer are waiting ones. */
     struct unsent_file *reading;
@@ -42,23 +41,21 @@ struct outbox {
     uint64_t left;
 };
 
-int outbox_new(struct store *store, struct lane *lane, const struct otlp_span_limits *limits,
-               uint64_t rate, struct outbox **ret_outbox)
+int outbox_new(struct store *store, struct store_name table, struct lane *lane,
+               const struct otlp_span_limits *limits, uint64_t rate, struct outbox **ret_outbox)
 {
     struct outbox *outbox = malloc(sizeof(*outbox));
 
     if (!outbox)
         return -ENOMEM;
     *outbox = (struct outbox){store, lane, limits, .rate = rate};
-    unsent_open(&outbox->unsent, store_path(store));
+    unsent_open(&outbox->unsent, store_path(store), table);
     *ret_outbox = outbox;
     return 0;
 }
 
-static void drop_first_ticket(struct outbox *outbox)
+static void drop_ticket(struct outbox *outbox, struct ticket *ticket)
 {
-    struct ticket *ticket = outbox->tickets;
-
     DL_DELETE(outbox->tickets, ticket);
     free(ticket);
 }
@@ -74,7 +71,7 @@ void outbox_free(struct outbox *outbox)
     if (!outbox)
         return;
     while (outbox->tickets)
-        drop_first_ticket(outbox);
+        drop_ticket(outbox, outbox->tickets);
     stop_reading(outbox);
     unsent_done(&outbox->unsent);
     free(outbox);
@@ -157,39 +154,57 @@ static int start_reading(struct outbox *outbox, struct unsent_file *file)
     return MIN(result, 0);
 }
 
-static int queue_span(void *context, const struct span *span)
+/* `ticket` may be NULL. */
+static void queue_span(struct outbox *outbox, const struct span *span, struct ticket *ticket)
 {
-    struct outbox *outbox = context;
     AUTO_ARENA arena = {0};
 
-    lane_push_request(outbox->lane, encode_span(&arena, span, outbox->limits), 1);
-    return 0;
+    lane_push_request(outbox->lane, encode_span(&arena, span, outbox->limits), 1,
+                      ticket ? &ticket->settled : NULL);
 }
 
-/* Also for a span that the lane did not take, so that a file's count falls only in order. */
-static void issue_ticket(struct outbox *outbox, struct ticket *ticket, struct unsent_file *file)
+static struct ticket *issue_ticket(struct outbox *outbox, struct unsent_file *file)
 {
-    *ticket = (struct ticket){.file = file, .place = lane_stats(outbox->lane).taken};
+    struct ticket *ticket = calloc(1, sizeof(*ticket));
+
+    if (!ticket)
+        return NULL;
+    ticket->file = file;
     DL_APPEND(outbox->tickets, ticket);
     file->queued++;
+    return ticket;
+}
+
+/* Stops the decoding with 1: a line is one span. */
+static int replay_span(void *context, const struct span *span)
+{
+    struct outbox *outbox = context;
+    struct ticket *ticket = issue_ticket(outbox, outbox->reading);
+
+    if (!ticket)
+        return -ENOMEM;
+    queue_span(outbox, span, ticket);
+    return 1;
 }
 
 static int replay_line(struct outbox *outbox)
 {
-    AUTO(free) struct ticket *ticket = malloc(sizeof(*ticket));
     const char *line;
     size_t size;
-    int result = ticket ? next_line(outbox, &line, &size) : -ENOMEM;
+    int result = next_line(outbox, &line, &size);
 
     if (result > 0)
-        result = otlp_json_decode_spans(line, size, queue_span, outbox, NULL);
-    else
-        result = result ?: -ENODATA;
+        result = otlp_json_decode_spans(line, size, replay_span, outbox, NULL);
     if (result == -ENOMEM)
         return result;
-    if (result < 0)
+    if (result <= 0) {
+        /* It too has a ticket, so that a file's count falls only in order. */
+        struct ticket *ticket = issue_ticket(outbox, outbox->reading);
+        if (!ticket)
+            return -ENOMEM;
+        ticket->settled = true;
         lane_count_drop(outbox->lane, DROP_DAMAGED, 1);
-    issue_ticket(outbox, TAKE(ticket), outbox->reading);
+    }
     if (--outbox->left == 0)
         stop_reading(outbox);
     return 0;
@@ -237,7 +252,8 @@ int outbox_add(struct outbox *outbox, const struct trace_id *run, int64_t slice,
 {
     struct unsent_key key = {*run, slice,
                              writer_named(attrs_string(&span->resource, INSTANCE_KEY))};
-    struct unsent_file *file = unsent_file_of(&outbox->unsent, &key);
+    struct unsent_file *file =
+        outbox->lane ? unsent_file_of(&outbox->unsent, &key) : unsent_find(&outbox->unsent, &key);
     uint64_t written = store_totals(outbox->store).written_bytes;
 
     /* Counted first: a kill between the two then repeats a span, rather than loses one. */
@@ -251,28 +267,35 @@ int outbox_add(struct outbox *outbox, const struct trace_id *run, int64_t slice,
         file->bytes += store_totals(outbox->store).written_bytes - written;
         unsent_save(&outbox->unsent, file);
     }
+    if (!outbox->lane)
+        return result;
     if (!file || result < 0) {
-        queue_span(outbox, span);
+        queue_span(outbox, span, NULL);
         return result;
     }
     bool can_go =
         waiting_in(file) == 1 && !lane_stats(outbox->lane).retrying && lane_has_room(outbox->lane);
-    struct ticket *ticket = can_go ? malloc(sizeof(*ticket)) : NULL;
-    if (ticket) {
-        queue_span(outbox, span);
-        issue_ticket(outbox, ticket, file);
-    }
+    struct ticket *ticket = can_go ? issue_ticket(outbox, file) : NULL;
+    if (ticket)
+        queue_span(outbox, span, ticket);
     outbox->deferred += !ticket;
     return 0;
 }
 
+/* A file's count is of its last lines, so it cannot fall past a span that was set aside. */
 static void note_deliveries(struct outbox *outbox)
 {
-    struct lane_stats stats = lane_stats(outbox->lane);
+    struct ticket *ticket, *next;
 
-    while (outbox->tickets && outbox->tickets->place <= stats.taken - stats.queued.parcels) {
-        struct unsent_file *file = outbox->tickets->file;
-        drop_first_ticket(outbox);
+    outbox->passes++;
+    DL_FOREACH_SAFE (outbox->tickets, ticket, next) {
+        struct unsent_file *file = ticket->file;
+
+        if (!ticket->settled)
+            file->blocked_in = outbox->passes;
+        if (file->blocked_in == outbox->passes)
+            continue;
+        drop_ticket(outbox, ticket);
         file->queued--;
         strike_off(outbox, file, 1);
     }
@@ -319,7 +342,9 @@ uint64_t outbox_settle(struct outbox *outbox)
     note_deliveries(outbox);
     unsent_tidy(&outbox->unsent);
     for (const struct unsent_file *file = outbox->unsent.files; file; file = file->hh.next)
-        spans += file->spans;
+        spans += waiting_in(file);
+    for (const struct ticket *ticket = outbox->tickets; ticket; ticket = ticket->next)
+        spans += !ticket->settled;
     return spans;
 }
 

@@ -1,17 +1,21 @@
 /*
  * Makes the store the span lane's long queue. A span that the lane cannot take now waits in its
- * file, and is read back later, by this process or the next. Each file's spans go in order.
+ * file, and is read back later, by this process or the next. Each file's spans are queued in order.
  */
 #pragma once
 
 #include "exporter/otlp/lane.h"
 #include "exporter/otlp/store.h"
+#include "exporter/otlp/unsent.h"
 
 struct outbox;
 
-/* `rate` is in spans a second. All three must outlive the outbox. */
-int outbox_new(struct store *store, struct lane *lane, const struct otlp_span_limits *limits,
-               uint64_t rate, struct outbox **ret_outbox);
+/*
+ * `rate` is in spans a second. With no lane, it only keeps up a backlog that the table has already,
+ * and outbox_add() is all that may be called. Free the lane first, and the store last.
+ */
+int outbox_new(struct store *store, struct store_name table, struct lane *lane,
+               const struct otlp_span_limits *limits, uint64_t rate, struct outbox **ret_outbox);
 void outbox_free(struct outbox *outbox);
 
 /* Gives the result of store_append(). A span that cannot be stored is sent from memory. */

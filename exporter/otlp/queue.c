@@ -17,19 +17,32 @@ void queue_push(struct queue *queue, struct parcel *parcel)
     add_load(&queue->held, parcel);
 }
 
-static void discard(struct queue *queue, struct parcel *parcel)
+static struct parcel *detach(struct queue *queue, struct parcel *parcel)
 {
     DL_DELETE(queue->head, parcel);
     queue->held.parcels--;
     queue->held.items -= parcel->items;
     queue->held.size -= parcel->size;
+    return parcel;
+}
+
+struct parcel *queue_take(struct queue *queue)
+{
+    queue->batch = (struct load){0};
+    return detach(queue, queue->head);
+}
+
+void parcel_settle(struct parcel *parcel)
+{
+    if (parcel->settled)
+        *parcel->settled = true;
     free(parcel);
 }
 
 void queue_supersede(struct queue *queue)
 {
     while (queue->head && queue->held.parcels > queue->batch.parcels)
-        discard(queue, queue->head->prev);
+        parcel_settle(detach(queue, queue->head->prev));
     for (struct parcel *parcel = queue->head; parcel; parcel = parcel->next)
         parcel->superseded = true;
 }
@@ -56,12 +69,12 @@ void queue_end_batch(struct queue *queue, bool will_retry)
 {
     for (size_t i = 0; queue->head && i < queue->batch.parcels; i++)
         if (!will_retry || queue->head->superseded)
-            discard(queue, queue->head);
+            parcel_settle(detach(queue, queue->head));
     queue->batch = (struct load){0};
 }
 
 void queue_done(struct queue *queue)
 {
     while (queue->head)
-        discard(queue, queue->head);
+        free(queue_take(queue));
 }

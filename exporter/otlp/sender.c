@@ -50,9 +50,9 @@ void otlp_sender_free(struct otlp_sender *sender)
 {
     if (!sender)
         return;
-    outbox_free(sender->outbox);
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++)
         lane_free(sender->lanes[signal]);
+    outbox_free(sender->outbox);
     delta_done(&sender->delta);
     free(sender);
 }
@@ -84,7 +84,7 @@ static void export_request(struct otlp_sender *sender, enum otlp_signal signal,
     if (request && sender->config->targets[signal].console)
         print_request(request);
     if (sender->lanes[signal])
-        lane_push_request(sender->lanes[signal], request, items);
+        lane_push_request(sender->lanes[signal], request, items, NULL);
 }
 
 void otlp_sender_add_span(struct otlp_sender *sender, const struct span *span)
@@ -96,11 +96,16 @@ void otlp_sender_add_span(struct otlp_sender *sender, const struct span *span)
                        1);
 }
 
-int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store, uint64_t rate)
+int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store,
+                            struct store_name table, uint64_t rate)
 {
-    struct lane *lane = sender->lanes[OTLP_TRACES];
+    return outbox_new(store, table, sender->lanes[OTLP_TRACES], &sender->config->span_limits, rate,
+                      &sender->outbox);
+}
 
-    return lane ? outbox_new(store, lane, &sender->config->span_limits, rate, &sender->outbox) : 0;
+static bool replays(const struct otlp_sender *sender)
+{
+    return sender->outbox && sender->lanes[OTLP_TRACES];
 }
 
 int otlp_sender_store_span(struct otlp_sender *sender, struct store *store,
@@ -123,8 +128,31 @@ int otlp_sender_store_span(struct otlp_sender *sender, struct store *store,
 
 void otlp_sender_tick(struct otlp_sender *sender)
 {
-    if (sender->outbox)
+    if (replays(sender))
         outbox_tick(sender->outbox);
+}
+
+bool otlp_sender_await_room(struct otlp_sender *sender, uint64_t timeout_ns)
+{
+    enum { PAUSE_US = 5000 };
+    uint64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
+
+    while (!lane_has_room(sender->lanes[OTLP_TRACES])) {
+        if (clock_monotonic_ns() > deadline_ns)
+            return false;
+        usleep(PAUSE_US);
+    }
+    return true;
+}
+
+uint64_t otlp_sender_spans_delivered(struct otlp_sender *sender)
+{
+    return lane_stats(sender->lanes[OTLP_TRACES]).exported;
+}
+
+uint64_t otlp_sender_spans_left(struct otlp_sender *sender)
+{
+    return replays(sender) ? outbox_settle(sender->outbox) : 0;
 }
 
 /* Returns false, having done nothing, if fewer points must be taken. */
@@ -134,9 +162,11 @@ static bool export_points(struct otlp_sender *sender, const struct metric_set *m
     AUTO_ARENA arena = {0};
     const ProtobufCMessage *request =
         encode_metrics(&arena, metrics, first, count, &sender->config->metric_options);
+    struct lane *lane = sender->lanes[OTLP_METRICS];
+    /* Half, so that a batch which proves too large can still be split. */
+    size_t most = (lane ? lane_stats(lane).batch_bytes : OTLP_MAX_REQUEST_BYTES) / 2;
 
-    if (request && count > 1 &&
-        protobuf_c_message_get_packed_size(request) > OTLP_MAX_REQUEST_BYTES)
+    if (request && count > 1 && protobuf_c_message_get_packed_size(request) > most)
         return false;
     export_request(sender, OTLP_METRICS, request, count);
     return true;
@@ -213,7 +243,7 @@ void otlp_sender_add_health(struct otlp_sender *sender, struct arena *arena,
         "runprobe.agent.export.backlog", "By",
         "Stored spans that wait for the receiver to take them", METRIC_GAUGE};
 
-    if (sender->outbox)
+    if (replays(sender))
         health_add(arena, metrics, &backlog, outbox_backlog(sender->outbox),
                    HEALTH_LABELS("runprobe.export.signal", "traces"));
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++) {
@@ -256,7 +286,7 @@ int otlp_sender_flush(struct otlp_sender *sender, uint64_t timeout_ns, struct er
     if (__builtin_add_overflow(clock_monotonic_ns(), timeout_ns, &deadline_ns))
         deadline_ns = UINT64_MAX;
     export_deltas(sender);
-    if (sender->outbox)
+    if (replays(sender))
         outbox_hurry(sender->outbox, timeout_ns);
     for (int signal = 0; signal < OTLP_SIGNAL_COUNT; signal++)
         if (sender->lanes[signal])
@@ -267,9 +297,9 @@ int otlp_sender_flush(struct otlp_sender *sender, uint64_t timeout_ns, struct er
         lane_wait(sender->lanes[signal], deadline_ns);
         describe_loss(sender, signal, &losses);
     }
-    uint64_t kept = sender->outbox ? outbox_settle(sender->outbox) : 0;
+    uint64_t kept = otlp_sender_spans_left(sender);
     if (kept)
-        error_format(&losses, "%s%s%" PRIu64 " spans wait in the store for the next start",
-                     losses.text, losses.text[0] ? "; " : "", kept);
+        error_format(&losses, "%s%s%" PRIu64 " spans wait in the store", losses.text,
+                     losses.text[0] ? "; " : "", kept);
     return losses.text[0] ? error_set(error, -EIO, "%s", losses.text) : 0;
 }

@@ -4,6 +4,7 @@
 #include "exporter/model/metric.h"
 #include "exporter/otlp/env.h"
 #include "exporter/otlp/store.h"
+#include "exporter/otlp/unsent.h"
 
 struct otlp_sender;
 
@@ -23,15 +24,22 @@ void otlp_sender_add_metrics(struct otlp_sender *sender, const struct metric_set
 
 /*
  * From now on a stored span waits in `store`, which must outlive the sender, until the receiver has
- * it. So do those that an earlier process left. A backlog goes at `rate` spans a second.
+ * it. So do those that an earlier process left in `table`. A backlog goes at `rate` spans a second.
  */
-int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store, uint64_t rate);
+int otlp_sender_replay_from(struct otlp_sender *sender, struct store *store,
+                            struct store_name table, uint64_t rate);
 /* Gives the result of store_append(), and sends the span whatever that is. */
 int otlp_sender_store_span(struct otlp_sender *sender, struct store *store,
                            const struct trace_id *run, int64_t slice, const struct span *span,
                            struct error *error);
 /* Once a second, for the replay. */
 void otlp_sender_tick(struct otlp_sender *sender);
+
+/* Waits until one more span can be queued. False if that takes over `timeout_ns`. */
+bool otlp_sender_await_room(struct otlp_sender *sender, uint64_t timeout_ns);
+uint64_t otlp_sender_spans_delivered(struct otlp_sender *sender);
+/* Those in the store that the last flush left for a later process. */
+uint64_t otlp_sender_spans_left(struct otlp_sender *sender);
 
 bool otlp_sender_wants_metrics(const struct otlp_sender *sender);
 

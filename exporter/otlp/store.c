@@ -1,6 +1,7 @@
 /*
  * Writers take turns by locking a ledger that holds the store's size, so a shared store keeps to
  * its cap without being listed for each line. The ledger errs high, and eviction corrects it.
+ * Its second line is the cap that a writer was last given, or 0.
  */
 #include "exporter/otlp/store.h"
 
@@ -8,6 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/otlp/encode.h"
@@ -17,12 +19,16 @@
 
 #define LEDGER_NAME ".usage"
 #define LOCK_PATIENCE_NS (5 * NS_PER_S)
+#define DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
+
+enum { LEDGER_SIZE = 64 };
 
 struct store {
     char *path;
     struct store_dir dir;
-    uint64_t max_bytes;
-    bool made_ledger, lock_is_stuck;
+    uint64_t given_max_bytes, recorded_max_bytes; /* 0 for none */
+    uint64_t lock_patience_ns;
+    bool lock_is_stuck;
     struct store_usage usage;
     struct store_evictions evictions;
     uint64_t written_bytes, failed_writes;
@@ -31,7 +37,8 @@ struct store {
 /* A writer that is stopped while it holds the lock delays this one once, not at every line. */
 static int wait_for_lock(struct store *store, int fd)
 {
-    uint64_t deadline_ns = clock_monotonic_ns() + (store->lock_is_stuck ? 0 : LOCK_PATIENCE_NS);
+    uint64_t deadline_ns =
+        clock_monotonic_ns() + (store->lock_is_stuck ? 0 : store->lock_patience_ns);
 
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
@@ -56,19 +63,32 @@ static int lock_ledger(struct store *store)
                  ?: store_dir_open_file(&store->dir, LEDGER_NAME, &status);
     if (fd < 0)
         return fd;
-    store->made_ledger |= status.st_size == 0;
     return wait_for_lock(store, fd) ?: TAKE_FD(fd);
+}
+
+static uint64_t max_bytes_of(const struct store *store)
+{
+    return store->given_max_bytes ?: store->recorded_max_bytes ?: DEFAULT_MAX_BYTES;
 }
 
 static int read_ledger(struct store *store, int fd)
 {
-    char text[48] = "", *end = text;
+    char text[LEDGER_SIZE] = "", *end = text;
 
     if (pread(fd, text, sizeof(text) - 1, 0) > 0) {
         store->usage.bytes = strtoull(text, &end, 10);
         store->usage.files = strtoull(end, &end, 10);
     }
-    return *end == '\n' ? 0 : store_measure(&store->dir, &store->usage);
+    int result = *end == '\n' ? 0 : store_measure(&store->dir, &store->usage);
+    /* The release that wrote no second line left its traces readable to all. */
+    if (!end[0] || !end[1])
+        store_dir_protect_files(&store->dir);
+    store->recorded_max_bytes = store->given_max_bytes ?: strtoull(end, NULL, 10);
+    /* A store beyond the default was given a cap once, which is no longer known. */
+    if (!store->recorded_max_bytes && store->usage.bytes > DEFAULT_MAX_BYTES)
+        store->recorded_max_bytes =
+            (store->usage.bytes / DEFAULT_MAX_BYTES + 1) * DEFAULT_MAX_BYTES;
+    return result;
 }
 
 static int write_at(int fd, const char *bytes, size_t size, off_t offset)
@@ -82,11 +102,11 @@ static int write_at(int fd, const char *bytes, size_t size, off_t offset)
     return 0;
 }
 
-static int write_ledger(int fd, struct store_usage usage)
+static int write_ledger(const struct store *store, int fd, struct store_usage usage)
 {
-    char text[48];
-    int size =
-        snprintf(text, sizeof(text), "%20" PRIu64 " %20" PRIu64 "\n", usage.bytes, usage.files);
+    char text[LEDGER_SIZE];
+    int size = snprintf(text, sizeof(text), "%20" PRIu64 " %20" PRIu64 "\n%20" PRIu64 "\n",
+                        usage.bytes, usage.files, store->recorded_max_bytes);
 
     return write_at(fd, text, size, 0);
 }
@@ -110,16 +130,33 @@ static int explain(const struct store *store, const char *name, int code, struct
                      name[0] ? "/" : "", name, cause, fix);
 }
 
+/* It waits for no lock: a ledger that another writer holds can be written. */
 static int prove_writable(struct store *store, struct error *error)
 {
     if (faccessat(store->dir.fd, ".", R_OK | W_OK | X_OK, AT_EACCESS) < 0)
         return explain(store, "", -errno, error);
+    store->lock_is_stuck = true;
     AUTO(close) int ledger_fd = lock_ledger(store);
-    int result = ledger_fd < 0 ? ledger_fd : store_measure(&store->dir, &store->usage);
+    store->lock_is_stuck = false;
+    int result = ledger_fd < 0 ? ledger_fd : read_ledger(store, ledger_fd);
 
     if (result == 0)
-        result = write_ledger(ledger_fd, store->usage);
-    return result < 0 ? explain(store, LEDGER_NAME, result, error) : 0;
+        result = write_ledger(store, ledger_fd, store->usage);
+    return result < 0 && result != -EBUSY ? explain(store, LEDGER_NAME, result, error) : 0;
+}
+
+void store_recount(struct store *store)
+{
+    AUTO(close) int ledger_fd = lock_ledger(store);
+
+    if (ledger_fd >= 0 && read_ledger(store, ledger_fd) == 0 &&
+        store_measure(&store->dir, &store->usage) == 0)
+        write_ledger(store, ledger_fd, store->usage);
+}
+
+void store_set_patience(struct store *store, uint64_t ns)
+{
+    store->lock_patience_ns = ns;
 }
 
 int store_new(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error)
@@ -128,7 +165,10 @@ int store_new(const char *dir, uint64_t max_bytes, struct store **ret_store, str
 
     if (!store)
         return error_no_memory(error);
-    *store = (struct store){.path = strdup(dir), .dir.fd = -1, .max_bytes = max_bytes};
+    *store = (struct store){.path = strdup(dir),
+                            .dir.fd = -1,
+                            .given_max_bytes = max_bytes,
+                            .lock_patience_ns = LOCK_PATIENCE_NS};
     if (!store->path)
         return error_no_memory(error);
     *ret_store = TAKE(store);
@@ -158,18 +198,6 @@ void store_free(struct store *store)
     free(store);
 }
 
-void store_set_owner(struct store *store, uid_t uid, gid_t gid)
-{
-    struct stat status;
-
-    store_dir_set_owner(&store->dir, uid, gid);
-    if (!store->made_ledger)
-        return;
-    AUTO(close) int fd = store_dir_open_file(&store->dir, LEDGER_NAME, &status);
-    if (fd >= 0)
-        (void)!fchown(fd, uid, gid);
-}
-
 static bool ends_mid_line(int fd, off_t size)
 {
     char last = '\n';
@@ -188,7 +216,7 @@ static int write_line(struct store *store, int ledger_fd, const char *name, cons
     size_t mend = ends_mid_line(fd, status.st_size);
     struct store_usage after = {store->usage.bytes + mend + size,
                                 store->usage.files + (status.st_size == 0)};
-    int result = write_ledger(ledger_fd, after)
+    int result = write_ledger(store, ledger_fd, after)
                      ?: write_at(fd, "\n", mend, status.st_size)
                      ?: write_at(fd, line, size, status.st_size + mend);
     if (result == 0) {
@@ -196,7 +224,7 @@ static int write_line(struct store *store, int ledger_fd, const char *name, cons
         return 0;
     }
     if ((status.st_size ? ftruncate(fd, status.st_size) : unlinkat(store->dir.fd, name, 0)) == 0)
-        write_ledger(ledger_fd, store->usage);
+        write_ledger(store, ledger_fd, store->usage);
     return result;
 }
 
@@ -211,40 +239,29 @@ static int append_line(struct store *store, const struct trace_id *run, int64_t 
 
     if (result < 0)
         return explain(store, LEDGER_NAME, result, error);
-    if (!store_has_room(&store->usage, store->max_bytes, next.size))
-        result =
-            store_make_room(&store->dir, store->max_bytes, &next, &store->usage, &store->evictions);
+    uint64_t max_bytes = max_bytes_of(store), limit = MIN(max_bytes, STORE_MAX_LINE_BYTES);
+    if (size >= limit)
+        return error_set(error, -EMSGSIZE,
+                         "a span of %zu bytes does not fit the store %s, whose limit is %" PRIu64,
+                         size, store->path, limit);
+    if (!store_has_room(&store->usage, max_bytes, next.size))
+        result = store_make_room(&store->dir, max_bytes, &next, &store->usage, &store->evictions);
     if (result == 0)
         result = write_line(store, ledger_fd, name.text, line, size);
     return result < 0 ? explain(store, name.text, result, error) : 0;
 }
 
-static int encode_line(const struct store *store, const struct span *span, char **ret_line,
-                       size_t *ret_size, struct error *error)
-{
-    AUTO_ARENA arena = {0};
-    const ProtobufCMessage *request = encode_span(&arena, span, NULL);
-    uint64_t limit =
-        store->max_bytes < STORE_MAX_LINE_BYTES ? store->max_bytes : STORE_MAX_LINE_BYTES;
-
-    if (!request || otlp_json_encode(request, ret_line, ret_size) < 0)
-        return error_no_memory(error);
-    if (*ret_size >= limit)
-        return error_set(error, -EMSGSIZE,
-                         "a span of %zu bytes does not fit the store %s, whose limit is %" PRIu64,
-                         *ret_size, store->path, limit);
-    return 0;
-}
-
 int store_append(struct store *store, const struct trace_id *run, int64_t slice,
                  const struct span *span, struct error *error)
 {
+    AUTO_ARENA arena = {0};
+    const ProtobufCMessage *request = encode_span(&arena, span, NULL);
     AUTO(free) char *line = NULL;
     size_t size = 0;
-    int result = encode_line(store, span, &line, &size, error);
+    int result = !request || otlp_json_encode(request, &line, &size) < 0
+                     ? error_no_memory(error)
+                     : append_line(store, run, slice, line, size, error);
 
-    if (result == 0)
-        result = append_line(store, run, slice, line, size, error);
     store->written_bytes += result == 0 ? size : 0;
     store->failed_writes += result < 0;
     return result;
@@ -304,7 +321,7 @@ void store_add_health(const struct store *store, struct arena *arena, struct met
                                                 "Spans that could not be stored", METRIC_COUNTER};
 
     health_add(arena, metrics, &size, store->usage.bytes, NULL);
-    health_add(arena, metrics, &limit, store->max_bytes, NULL);
+    health_add(arena, metrics, &limit, max_bytes_of(store), NULL);
     health_add(arena, metrics, &evicted, store->evictions.slice_bytes,
                HEALTH_LABELS("runprobe.trace.kind", "slice"));
     health_add(arena, metrics, &evicted, store->evictions.run_bytes,

@@ -1,29 +1,28 @@
 /* Writes the local store: a file a trace, an OTLP/JSON request a line. Processes may share one. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "exporter/base/error.h"
 #include "exporter/model/metric.h"
 #include "exporter/otlp/store_name.h"
 
 struct store;
 
-/* Creates `dir` if need be, and proves that it can be written. */
+/*
+ * Creates `dir` if need be, and proves that it can be written. `max_bytes` becomes the store's cap;
+ * with 0 the store keeps the one that it has.
+ */
 int store_open(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error);
 /* With no such proof, for a disk that is full: each append tries again. */
 int store_new(const char *dir, uint64_t max_bytes, struct store **ret_store, struct error *error);
 void store_free(struct store *store);
 DEFINE_AUTO(struct store *, store_free)
 
-/* For sudo: the directories that store_open() made, and files made from now on, go to this user. */
-void store_set_owner(struct store *store, uid_t uid, gid_t gid);
+/* Lists the store for its size, in case files were added or removed by hand. */
+void store_recount(struct store *store);
+/* How long a write waits for another writer, if not 5 s. */
+void store_set_patience(struct store *store, uint64_t ns);
 
-/*
- * Adds a span to a slice of the run, or to STORE_RUN_TRACE. To stay under the cap it removes the
- * oldest slices, then the oldest run traces. A trace that fills half the store loses its older
- * half.
- */
+/* Adds a span to a slice of the run, or to STORE_RUN_TRACE. store_rank.h says what makes room. */
 int store_append(struct store *store, const struct trace_id *run, int64_t slice,
                  const struct span *span, struct error *error);
 

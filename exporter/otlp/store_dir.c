@@ -3,10 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/fsuid.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/text.h"
 
 enum { MAX_LISTED_FILES = 1 << 20 };
 
@@ -23,14 +26,14 @@ static int follow_link(int parent_fd, int link_fd, uid_t link_owner)
     AUTO(close) int fd = openat(parent_fd, target, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
-    if (geteuid() == 0 && link_owner != 0 && link_owner != status.st_uid)
+    if (setfsuid(-1) == 0 && link_owner != 0 && link_owner != status.st_uid)
         return -ELOOP;
     return TAKE_FD(fd);
 }
 
-static int enter(struct store_dir *dir, int parent_fd, const char *name)
+static int enter(int parent_fd, const char *name, mode_t mode)
 {
-    int make_failure = mkdirat(parent_fd, name, 0755) < 0 ? -errno : 0;
+    int make_failure = mkdirat(parent_fd, name, mode) < 0 ? -errno : 0;
     AUTO(close) int fd = openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
 
@@ -38,11 +41,54 @@ static int enter(struct store_dir *dir, int parent_fd, const char *name)
         return make_failure ?: -errno;
     if (S_ISLNK(status.st_mode))
         return follow_link(parent_fd, fd, status.st_uid);
-    if (!S_ISDIR(status.st_mode))
-        return -ENOTDIR;
-    if (!make_failure && dir->made_count < ARRAY_SIZE(dir->made_fds))
-        dir->made_fds[dir->made_count++] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return TAKE_FD(fd);
+    return S_ISDIR(status.st_mode) ? TAKE_FD(fd) : -ENOTDIR;
+}
+
+int store_dir_visit(int dir_fd, int (*visit)(void *context, const char *name), void *context)
+{
+    AUTO(close) int fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO(closedir) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    int result = 0;
+
+    if (!entries)
+        return -errno;
+    TAKE_FD(fd);
+    while (result == 0) {
+        errno = 0;
+        const struct dirent *entry = readdir(entries);
+        if (!entry)
+            return -errno;
+        result = visit(context, entry->d_name);
+    }
+    return result;
+}
+
+static int is_foreign(void *context, const char *name)
+{
+    static const char *const others[] = {".", "..", "lost+found", ".usage", ".trimmed"};
+    struct trace_id run;
+    int64_t slice;
+
+    (void)context;
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        if (strcmp(name, others[i]) == 0)
+            return false;
+    return !text_starts_with(name, ".unsent") && !store_name_parse(name, &run, &slice);
+}
+
+/* A directory such as /tmp or a project's is not ours to close. The files in it are private. */
+static void protect_directory(struct store_dir *dir)
+{
+    struct stat status;
+
+    if (fstat(dir->fd, &status) < 0)
+        return;
+    const struct group *group = status.st_gid ? getgrgid(status.st_gid) : NULL;
+    dir->is_the_groups = group && strcmp(group->gr_name, STORE_GROUP) == 0;
+    dir->group = status.st_gid;
+    if (status.st_mode & S_IRWXO && !(status.st_mode & S_ISVTX) &&
+        store_dir_visit(dir->fd, is_foreign, NULL) == 0)
+        (void)!fchmodat(dir->fd, ".", dir->is_the_groups ? 0750 : 0700, 0);
 }
 
 int store_dir_open(struct store_dir *dir, const char *path)
@@ -56,43 +102,27 @@ int store_dir_open(struct store_dir *dir, const char *path)
     if (!path[0])
         return -ENOENT;
     for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-        int child_fd = enter(dir, fd, name);
+        int child_fd = enter(fd, name, rest[strspn(rest, "/")] ? 0755 : 0700);
         if (child_fd < 0)
             return child_fd;
         close(fd);
         fd = child_fd;
     }
-    close_at_exit(&dir->fd);
+    store_dir_close(dir);
     dir->fd = TAKE_FD(fd);
-    if (dir->has_owner)
-        store_dir_set_owner(dir, dir->uid, dir->gid);
+    protect_directory(dir);
     return 0;
 }
 
 void store_dir_close(struct store_dir *dir)
 {
-    while (dir->made_count > 0)
-        close_at_exit(&dir->made_fds[--dir->made_count]);
     close_at_exit(&dir->fd);
     dir->fd = -1;
 }
 
-/* Where owners cannot change, as on NFS with root squashed, the spans still matter more. */
-static void hand_over(const struct store_dir *dir, int fd)
+static void protect_trace(const struct store_dir *dir, int fd)
 {
-    if (dir->has_owner)
-        (void)!fchownat(fd, "", dir->uid, dir->gid, AT_EMPTY_PATH);
-}
-
-void store_dir_set_owner(struct store_dir *dir, uid_t uid, gid_t gid)
-{
-    dir->has_owner = true;
-    dir->uid = uid;
-    dir->gid = gid;
-    while (dir->made_count > 0) {
-        AUTO(close) int fd = dir->made_fds[--dir->made_count];
-        hand_over(dir, fd);
-    }
+    fchmod(fd, dir->is_the_groups && fchown(fd, -1, dir->group) == 0 ? 0640 : 0600);
 }
 
 /* By name as well, or a hard link removed just after the open would pass for a lone file. */
@@ -108,69 +138,80 @@ static bool is_lone_file(int dir_fd, const char *name, const struct stat *opened
 int store_dir_open_file(const struct store_dir *dir, const char *name, struct stat *ret_status)
 {
     int flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    /* The store's own dot-files are private: whoever can open the lock can hold it. */
-    mode_t mode = name[0] == '.' ? 0600 : 0644;
-    AUTO(close) int fd = openat(dir->fd, name, flags | O_CREAT | O_EXCL, mode);
+    AUTO(close) int fd = openat(dir->fd, name, flags | O_CREAT | O_EXCL, 0600);
 
-    if (fd >= 0)
-        hand_over(dir, fd);
-    else if (errno == EEXIST)
+    /* Not the group's are the store's own dot-files: whoever can open a lock can hold it. */
+    if (fd >= 0 && name[0] != '.' && dir->is_the_groups)
+        protect_trace(dir, fd);
+    else if (fd < 0 && errno == EEXIST)
         fd = openat(dir->fd, name, flags);
     if (fd < 0 || fstat(fd, ret_status) < 0)
         return -errno;
     return is_lone_file(dir->fd, name, ret_status) ? TAKE_FD(fd) : -ELOOP;
 }
 
-static bool describe(int dir_fd, const char *name, const struct trace_id *run,
-                     struct store_file *file)
+static int protect_if_trace(void *context, const char *name)
 {
     struct stat status;
+    struct trace_id run;
+    int64_t slice;
+    AUTO(close)
+    int fd =
+        store_name_parse(name, &run, &slice) ? store_dir_open_file(context, name, &status) : -1;
 
-    if (!store_name_parse(name, &file->run, &file->slice) ||
-        (run && memcmp(run, &file->run, sizeof(*run)) != 0) ||
-        fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
-        return false;
-    file->size = status.st_size;
-    file->written_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
-    return true;
+    if (fd >= 0)
+        protect_trace(context, fd);
+    return 0;
 }
 
-static int read_entries(DIR *entries, const struct trace_id *run, struct store_file **files,
-                        size_t *count)
+void store_dir_protect_files(const struct store_dir *dir)
 {
-    for (size_t capacity = 0;;) {
-        if (*count == capacity) {
-            capacity = capacity ? 2 * capacity : 64;
-            if (capacity > MAX_LISTED_FILES)
-                return -E2BIG;
-            struct store_file *grown = reallocarray(*files, capacity, sizeof(*grown));
-            if (!grown)
-                return -ENOMEM;
-            *files = grown;
-        }
-        errno = 0;
-        const struct dirent *entry = readdir(entries);
-        if (!entry)
-            return -errno;
-        *count += describe(dirfd(entries), entry->d_name, run, &(*files)[*count]);
+    store_dir_visit(dir->fd, protect_if_trace, (void *)dir);
+}
+
+struct listing {
+    int dir_fd;
+    const struct trace_id *run;
+    struct store_file *files;
+    size_t count, capacity;
+};
+
+static int list_file(void *context, const char *name)
+{
+    struct listing *listing = context;
+    struct store_file file;
+    struct stat status;
+
+    if (!store_name_parse(name, &file.run, &file.slice) ||
+        (listing->run && memcmp(listing->run, &file.run, sizeof(file.run)) != 0) ||
+        fstatat(listing->dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISREG(status.st_mode))
+        return 0;
+    if (listing->count == listing->capacity) {
+        if ((listing->capacity *= 2) > MAX_LISTED_FILES)
+            return -E2BIG;
+        struct store_file *grown = reallocarray(listing->files, listing->capacity, sizeof(file));
+        if (!grown)
+            return -ENOMEM;
+        listing->files = grown;
     }
+    file.size = status.st_size;
+    file.written_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+    listing->files[listing->count++] = file;
+    return 0;
 }
 
 int store_dir_list(int dir_fd, const struct trace_id *run, struct store_file **ret_files,
                    size_t *ret_count)
 {
-    AUTO(close) int fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO(closedir) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    AUTO(free) struct store_file *files = NULL;
-    size_t count = 0;
+    struct listing listing = {dir_fd, run, calloc(1, sizeof(struct store_file)), .capacity = 1};
+    int result = listing.files ? store_dir_visit(dir_fd, list_file, &listing) : -ENOMEM;
 
-    if (!entries)
-        return -errno;
-    TAKE_FD(fd);
-    int result = read_entries(entries, run, &files, &count);
-    if (result < 0)
+    if (result < 0) {
+        free(listing.files);
         return result;
-    *ret_files = TAKE(files);
-    *ret_count = count;
+    }
+    *ret_files = listing.files;
+    *ret_count = listing.count;
     return 0;
 }

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/sendfile.h>
 
+#include "exporter/otlp/store_rank.h"
+#include "exporter/otlp/unsent.h"
+
 #define SCRATCH_NAME ".trimmed"
 
 struct eviction {
@@ -41,36 +44,12 @@ int store_measure(const struct store_dir *dir, struct store_usage *ret_usage)
     return result;
 }
 
-/* A tenth is freed at a time, so that a full store is not listed again for every line. */
-static bool has_spare_room(const struct eviction *eviction)
+static bool has_spare(const struct eviction *eviction, unsigned percent)
 {
-    uint64_t max_bytes = eviction->max_bytes - eviction->max_bytes / 10;
+    uint64_t max_bytes = eviction->max_bytes - eviction->max_bytes / 100 * percent;
 
     return store_has_room(eviction->usage, max_bytes, eviction->next->size) &&
-           eviction->usage->files < STORE_MAX_FILES - STORE_MAX_FILES / 10;
-}
-
-static bool is_being_written(const struct eviction *eviction, const struct store_file *file)
-{
-    return file->slice == eviction->next->slice &&
-           memcmp(&file->run, &eviction->next->run, sizeof(file->run)) == 0;
-}
-
-/* One endless run must not push out every other. */
-static bool is_oversized(const struct eviction *eviction, const struct store_file *file)
-{
-    return file->size > eviction->max_bytes / 2;
-}
-
-static int first_to_go(const void *left, const void *right, void *eviction)
-{
-    const struct store_file *a = left, *b = right;
-
-    return COMPARE(a->slice < 0, b->slice < 0)
-               ?: COMPARE(is_oversized(eviction, b), is_oversized(eviction, a))
-               ?: COMPARE(is_being_written(eviction, a), is_being_written(eviction, b))
-               ?: COMPARE(a->written_ns, b->written_ns)
-               ?: COMPARE(a->slice, b->slice);
+           eviction->usage->files < STORE_MAX_FILES - STORE_MAX_FILES / 100 * percent;
 }
 
 /* The first line's start after `offset`, or -1. */
@@ -119,33 +98,55 @@ static uint64_t keep_newer_half(const struct store_dir *dir, const char *name)
     return 0;
 }
 
-static void shrink(const struct eviction *eviction, const struct store_file *file)
+/* Removes the file, or its older half. False if it is as large as before. */
+static bool shrink(const struct eviction *eviction, struct store_file *file, bool by_half)
 {
     struct store_name name = store_name_of(&file->run, file->slice);
-    bool by_halves = is_oversized(eviction, file) || is_being_written(eviction, file);
-    uint64_t *evicted =
-        file->slice < 0 ? &eviction->evictions->run_bytes : &eviction->evictions->slice_bytes;
+    uint64_t kept = by_half ? keep_newer_half(eviction->dir, name.text) : 0;
 
-    for (uint64_t size = file->size; !has_spare_room(eviction);) {
-        uint64_t kept = by_halves ? keep_newer_half(eviction->dir, name.text) : 0;
-        if (kept == 0 && unlinkat(eviction->dir->fd, name.text, 0) < 0 && errno != ENOENT)
+    if (by_half ? kept == 0 || kept >= file->size
+                : unlinkat(eviction->dir->fd, name.text, 0) < 0 && errno != ENOENT)
+        return false;
+    *(file->slice < 0 ? &eviction->evictions->run_bytes : &eviction->evictions->slice_bytes) +=
+        file->size - kept;
+    eviction->usage->bytes -= file->size - kept;
+    eviction->usage->files -= !by_half;
+    file->size = kept;
+    if (!by_half && file->slice == STORE_RUN_TRACE)
+        unlinkat(eviction->dir->fd, unsent_table_of_run(&file->run).text, 0);
+    return true;
+}
+
+/*
+ * A tenth is freed, so that a full store is not listed again for every line. A hundredth will do
+ * where more would take files that are worth more.
+ */
+static void evict(const struct eviction *eviction, struct ranked_file *files, size_t count)
+{
+    size_t at = 0;
+
+    for (; at < count && files[at].worth != WORTH_LIVE_TRACE; at++) {
+        if (has_spare(eviction, at && files[at].worth != files[at - 1].worth ? 1 : 10))
             return;
-        if (kept > 0 && kept >= size)
-            return; /* something outside the lock is making it grow */
-        *evicted += size - kept;
-        eviction->usage->bytes -= size - kept;
-        size = kept;
-        if (size == 0) {
-            eviction->usage->files--;
-            return;
-        }
+        shrink(eviction, &files[at].file, false);
     }
+    if (has_spare(eviction, 1))
+        return;
+    /* A live run can be reported as long as its run trace has a line. */
+    for (struct store_file *largest; !has_spare(eviction, 10) && at < count;) {
+        largest = &files[at].file;
+        for (size_t i = at; i < count; i++)
+            largest = files[i].file.size > largest->size ? &files[i].file : largest;
+        if (!shrink(eviction, largest, true))
+            break;
+    }
+    for (; at < count && !has_spare(eviction, 0); at++)
+        shrink(eviction, &files[at].file, false);
 }
 
 int store_make_room(const struct store_dir *dir, uint64_t max_bytes, const struct store_file *next,
                     struct store_usage *usage, struct store_evictions *evictions)
 {
-    struct eviction eviction = {dir, max_bytes, next, usage, evictions};
     AUTO(free) struct store_file *files = NULL;
     size_t count = 0;
     int result = store_dir_list(dir->fd, NULL, &files, &count);
@@ -155,8 +156,9 @@ int store_make_room(const struct store_dir *dir, uint64_t max_bytes, const struc
     *usage = add_up(files, count);
     if (store_has_room(usage, max_bytes, next->size))
         return 0;
-    qsort_r(files, count, sizeof(*files), first_to_go, &eviction);
-    for (size_t i = 0; i < count && !has_spare_room(&eviction); i++)
-        shrink(&eviction, &files[i]);
+    AUTO(free) struct ranked_file *ranked = store_rank_files(dir->fd, files, count, next);
+    if (!ranked)
+        return -ENOMEM;
+    evict(&(struct eviction){dir, max_bytes, next, usage, evictions}, ranked, count);
     return store_has_room(usage, max_bytes, next->size) ? 0 : -EPERM;
 }

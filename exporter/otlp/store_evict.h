@@ -3,8 +3,6 @@
 
 #include "exporter/otlp/store_dir.h"
 
-enum { STORE_MAX_FILES = 50000 };
-
 struct store_usage {
     uint64_t bytes, files;
 };

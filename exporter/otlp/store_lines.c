@@ -9,11 +9,15 @@
 int store_lines_open(struct store_lines *lines, const char *dir, const char *name)
 {
     AUTO(close) int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return dir_fd < 0 ? -errno : store_lines_open_at(lines, dir_fd, name);
+}
+
+int store_lines_open_at(struct store_lines *lines, int dir_fd, const char *name)
+{
+    AUTO(close) int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
 
-    if (dir_fd < 0)
-        return -errno;
-    AUTO(close) int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == ELOOP ? -ENOENT : -errno;
     if (!S_ISREG(status.st_mode))
@@ -73,4 +77,27 @@ int store_lines_next(struct store_lines *lines, const char **ret_line, size_t *r
         if (!TAKE_OR(lines->in_long_line, false) && *ret_size > 0)
             return 1;
     }
+}
+
+static const char *after(const char *from, const char *end, const char *text)
+{
+    const char *found = from ? memmem(from, end - from, text, strlen(text)) : NULL;
+
+    return found ? found + strlen(text) : NULL;
+}
+
+/* Only a key is followed by a comma: a value's quote is followed by its brace. */
+const char *store_line_find(const char *line, size_t size, const char *key, size_t *ret_length)
+{
+    const char *end = line + size;
+    char quoted[64];
+
+    snprintf(quoted, sizeof(quoted), "\"%s\",", key);
+    const char *value = after(after(line, end, quoted), end, "Value\":");
+    const char *past = after(value, end, "}}");
+    if (!past)
+        return NULL;
+    value += *value == ' ';
+    *ret_length = past - strlen("}}") - value;
+    return value;
 }

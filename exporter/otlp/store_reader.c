@@ -15,7 +15,8 @@ struct reading {
 
 static int cannot_read(const char *dir, int code, struct error *error)
 {
-    return error_set(error, code, "cannot read the store %s: %s; %s", dir, strerror(-code),
+    return error_set(error, code == -EACCES ? -EPERM : code, "cannot read the store %s: %s; %s",
+                     dir, strerror(-code),
                      code == -EACCES ? "run as its owner, or with sudo" : "check --store");
 }
 

@@ -6,7 +6,8 @@
 
 /*
  * Visits the spans of one slice, or of STORE_RUN_TRACE, in the order written. Damaged lines are
- * skipped and counted; `ret_bad_lines` may be NULL. Fails with -ENOENT when there is no such trace.
+ * skipped and counted; `ret_bad_lines` may be NULL. Fails with -ENOENT when there is no such trace,
+ * and with -EPERM when it is another user's.
  * A visitor's result other than 0 is returned, and leaves `error` alone.
  */
 int store_read_trace(const char *dir, const struct trace_id *run, int64_t slice,

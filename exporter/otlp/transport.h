@@ -7,7 +7,13 @@
 
 enum { OTLP_MAX_REQUEST_BYTES = 1 << 20, OTLP_MAX_REPLY_BYTES = 4 << 20 };
 
-enum verdict { VERDICT_ACCEPTED, VERDICT_RETRY, VERDICT_REFUSED };
+enum verdict {
+    VERDICT_ACCEPTED,
+    VERDICT_RETRY,     /* the receiver is away or busy */
+    VERDICT_TOO_LARGE, /* or over a quota, which gRPC does not tell apart */
+    VERDICT_INVALID,   /* something in the request will never be taken */
+    VERDICT_REFUSED,   /* the fault may be the receiver's, the login's or the request's */
+};
 
 struct outcome {
     enum verdict verdict;

@@ -145,12 +145,15 @@ static bool read_retry_info(const grpc_metadata_array *trailers, struct outcome 
     return false;
 }
 
-static bool is_passing(grpc_status_code status, bool has_retry_info)
+static enum verdict verdict_of_failure(grpc_status_code status, bool has_retry_info)
 {
-    return status == GRPC_STATUS_CANCELLED || status == GRPC_STATUS_DEADLINE_EXCEEDED ||
-           status == GRPC_STATUS_ABORTED || status == GRPC_STATUS_OUT_OF_RANGE ||
-           status == GRPC_STATUS_UNAVAILABLE || status == GRPC_STATUS_DATA_LOSS ||
-           (status == GRPC_STATUS_RESOURCE_EXHAUSTED && has_retry_info);
+    if (status == GRPC_STATUS_CANCELLED || status == GRPC_STATUS_DEADLINE_EXCEEDED ||
+        status == GRPC_STATUS_ABORTED || status == GRPC_STATUS_OUT_OF_RANGE ||
+        status == GRPC_STATUS_UNAVAILABLE || status == GRPC_STATUS_DATA_LOSS)
+        return VERDICT_RETRY;
+    if (status == GRPC_STATUS_RESOURCE_EXHAUSTED)
+        return has_retry_info ? VERDICT_RETRY : VERDICT_TOO_LARGE;
+    return status == GRPC_STATUS_INVALID_ARGUMENT ? VERDICT_INVALID : VERDICT_REFUSED;
 }
 
 static void read_failure(const struct answer *answer, struct outcome *outcome)
@@ -160,7 +163,7 @@ static void read_failure(const struct answer *answer, struct outcome *outcome)
 
     text_clean(details, sizeof(details), (const char *)GRPC_SLICE_START_PTR(answer->details),
                GRPC_SLICE_LENGTH(answer->details));
-    outcome->verdict = is_passing(answer->status, has_retry_info) ? VERDICT_RETRY : VERDICT_REFUSED;
+    outcome->verdict = verdict_of_failure(answer->status, has_retry_info);
     error_format(&outcome->why, "gRPC status %d: %s", answer->status, details);
 }
 
@@ -192,8 +195,8 @@ static struct outcome send_request(struct transport *transport, const uint8_t *r
     end_call(grpc);
     libgrpc.grpc_byte_buffer_destroy(message);
     libgrpc.grpc_slice_unref(bytes);
-    /* The next attempt looks the name up again, and does not wait out gRPC's own back-off. */
-    if (outcome.verdict == VERDICT_RETRY)
+    /* The next attempt looks up the name and reads the certificates again, with no back-off. */
+    if (outcome.verdict == VERDICT_RETRY || outcome.verdict == VERDICT_REFUSED)
         disconnect(grpc);
     return outcome;
 }

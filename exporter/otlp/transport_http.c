@@ -63,6 +63,15 @@ static bool compress_body(struct body *body)
     return done;
 }
 
+static enum verdict verdict_of_failure(long status)
+{
+    if (status == 408 || status == 429 || status == 502 || status == 503 || status == 504)
+        return VERDICT_RETRY;
+    if (status == 400 || status == 422)
+        return VERDICT_INVALID;
+    return status == 413 ? VERDICT_TOO_LARGE : VERDICT_REFUSED;
+}
+
 static void judge(const struct http_transport *http, const struct http_response *response,
                   struct outcome *outcome)
 {
@@ -79,8 +88,7 @@ static void judge(const struct http_transport *http, const struct http_response 
         outcome->verdict = VERDICT_ACCEPTED;
         return;
     }
-    bool passing = status == 429 || status == 502 || status == 503 || status == 504;
-    outcome->verdict = passing ? VERDICT_RETRY : VERDICT_REFUSED;
+    outcome->verdict = verdict_of_failure(status);
     if (response->retry_after_s)
         outcome->delay_ns =
             response->retry_after_s > INT32_MAX ? UINT64_MAX : response->retry_after_s * NS_PER_S;
@@ -102,8 +110,8 @@ static void post(struct http_transport *http, const struct body *body, struct ou
 
     if (result == 0)
         judge(http, &response, outcome);
-    else if (result == -EMSGSIZE || result == -EINVAL)
-        outcome->verdict = VERDICT_REFUSED;
+    else if (result == -EMSGSIZE)
+        outcome->verdict = VERDICT_INVALID;
     http_response_done(&response);
 }
 

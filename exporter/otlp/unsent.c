@@ -3,24 +3,47 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
 
 #include "exporter/base/log.h"
-#include "exporter/otlp/store_evict.h"
+#include "exporter/base/text.h"
+#include "exporter/otlp/store_dir.h"
 
-/* Another format takes another name, so that a rollback never misreads it. */
-#define TABLE_NAME ".unsent.v1"
+#define RUN_TABLE_PREFIX ".unsent-run-"
 
 /* A row divides a page, so it is written whole or not at all. */
 enum { ROW_SIZE = 128, SPARE_ROWS = 256, MAX_ROWS = 4 * STORE_MAX_FILES };
 
-struct unsent_file *unsent_file_of(struct unsent *unsent, const struct unsent_key *key)
+struct store_name unsent_table_of_run(const struct trace_id *run)
+{
+    char id[2 * sizeof(run->bytes) + 1];
+    struct store_name name;
+
+    hex_encode(id, run->bytes, sizeof(run->bytes));
+    snprintf(name.text, sizeof(name.text), RUN_TABLE_PREFIX "%s.v1", id);
+    return name;
+}
+
+static bool is_of_a_run(const struct unsent *unsent)
+{
+    return text_starts_with(unsent->table.text, RUN_TABLE_PREFIX);
+}
+
+struct unsent_file *unsent_find(const struct unsent *unsent, const struct unsent_key *key)
 {
     struct unsent_file *file = NULL;
 
     HASH_FIND(hh, unsent->files, key, sizeof(*key), file);
+    return file;
+}
+
+struct unsent_file *unsent_file_of(struct unsent *unsent, const struct unsent_key *key)
+{
+    struct unsent_file *file = unsent_find(unsent, key);
+
     if (file || !(file = calloc(1, sizeof(*file))))
         return file;
     file->key = *key;
@@ -57,7 +80,7 @@ void unsent_save(struct unsent *unsent, struct unsent_file *file)
         remove_file(unsent, file);
 }
 
-static void read_row(struct unsent *unsent, const char *row)
+static void read_row(struct unsent *unsent, const char *row, bool by_writer)
 {
     struct unsent_key key;
     struct store_name name;
@@ -68,6 +91,7 @@ static void read_row(struct unsent *unsent, const char *row)
                &bytes) != 4 ||
         !spans || !store_name_parse(name.text, &key.run, &key.slice))
         return;
+    key.writer = by_writer ? key.writer : 0;
     struct unsent_file *file = unsent_file_of(unsent, &key);
     /* A process that was killed while it moved rows leaves some twice. */
     if (file) {
@@ -76,15 +100,23 @@ static void read_row(struct unsent *unsent, const char *row)
     }
 }
 
-static int open_table(const char *path)
+static void read_rows(struct unsent *unsent, int fd, bool by_writer)
+{
+    char row[ROW_SIZE + 1] = "";
+
+    for (size_t i = 0; i < MAX_ROWS && pread(fd, row, ROW_SIZE, (off_t)i * ROW_SIZE) == ROW_SIZE;
+         i++)
+        read_row(unsent, row, by_writer);
+}
+
+static int open_table(const char *path, const char *name)
 {
     AUTO(close) int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
 
     if (dir_fd < 0)
         return -errno;
-    AUTO(close)
-    int fd = store_dir_open_file(&(struct store_dir){.fd = dir_fd}, TABLE_NAME, &status);
+    AUTO(close) int fd = store_dir_open_file(&(struct store_dir){.fd = dir_fd}, name, &status);
     if (fd < 0)
         return fd;
     return flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : TAKE_FD(fd);
@@ -92,18 +124,13 @@ static int open_table(const char *path)
 
 static void load(struct unsent *unsent)
 {
-    char row[ROW_SIZE + 1] = "";
-
     close_at_exit(&unsent->fd);
-    unsent->fd = open_table(unsent->dir);
-    if (unsent->fd < 0 && !TAKE_OR(unsent->warned, true))
-        log_warn("cannot keep %s/" TABLE_NAME
-                 " (%s); spans that wait would not be sent after a restart",
-                 unsent->dir,
+    unsent->fd = open_table(unsent->dir, unsent->table.text);
+    if (unsent->fd < 0 && !is_of_a_run(unsent) && !TAKE_OR(unsent->warned, true))
+        log_warn("cannot keep %s/%s (%s); spans that wait would not be sent after a restart",
+                 unsent->dir, unsent->table.text,
                  unsent->fd == -EWOULDBLOCK ? "another agent has it" : strerror(-unsent->fd));
-    for (size_t i = 0;
-         i < MAX_ROWS && pread(unsent->fd, row, ROW_SIZE, (off_t)i * ROW_SIZE) == ROW_SIZE; i++)
-        read_row(unsent, row);
+    read_rows(unsent, unsent->fd, true);
     unsent->stale = true;
 }
 
@@ -130,16 +157,59 @@ void unsent_tidy(struct unsent *unsent)
         rewrite(unsent);
 }
 
-void unsent_open(struct unsent *unsent, const char *dir)
+void unsent_open(struct unsent *unsent, const char *dir, struct store_name table)
 {
-    *unsent = (struct unsent){.dir = dir, .fd = -1};
+    *unsent = (struct unsent){.dir = dir, .table = table, .fd = -1};
     unsent_tidy(unsent);
+}
+
+struct reading {
+    struct unsent *unsent;
+    int dir_fd;
+};
+
+static int read_if_table(void *context, const char *name)
+{
+    const struct reading *reading = context;
+
+    if (!text_starts_with(name, ".unsent") || !text_ends_with(name, ".v1"))
+        return 0;
+    AUTO(close)
+    int fd = openat(reading->dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    read_rows(reading->unsent, fd, false);
+    return 0;
+}
+
+void unsent_read_all(struct unsent *unsent, int dir_fd)
+{
+    *unsent = (struct unsent){.fd = -1};
+    store_dir_visit(dir_fd, read_if_table, &(struct reading){unsent, dir_fd});
+}
+
+static void remove_all_files(struct unsent *unsent)
+{
+    while (unsent->files)
+        remove_file(unsent, unsent->files);
 }
 
 void unsent_done(struct unsent *unsent)
 {
-    while (unsent->files)
-        remove_file(unsent, unsent->files);
+    char path[PATH_MAX];
+
+    if (unsent->fd >= 0 && is_of_a_run(unsent) && !unsent->files) {
+        snprintf(path, sizeof(path), "%s/%s", unsent->dir, unsent->table.text);
+        unlink(path);
+    }
+    remove_all_files(unsent);
     close_at_exit(&unsent->fd);
     unsent->fd = -1;
+}
+
+void unsent_forget_run(const char *dir, const struct trace_id *run)
+{
+    struct unsent unsent;
+
+    unsent_open(&unsent, dir, unsent_table_of_run(run));
+    remove_all_files(&unsent);
+    unsent_done(&unsent);
 }

@@ -14,6 +14,7 @@ struct attempt {
     uint64_t start_ns, end_ns;
     double created_s, scheduling_s, startup_s; /* NAN when unknown */
     const char *end_reason;
+    int64_t exit_code; /* of the replica that gave the reason; -1 when unknown */
     int replicas;
     bool ended;
 };
@@ -36,8 +37,10 @@ static void join(struct attempt *attempt, const struct replica *replica)
     attempt->startup_s =
         fmax(attempt->startup_s, moment_s(replica, "started") - moment_s(replica, "scheduled"));
     if (reason[0] && (!attempt->end_reason || strcmp(attempt->end_reason, "Completed") == 0 ||
-                      strcmp(reason, "OOMKilled") == 0))
+                      strcmp(reason, "OOMKilled") == 0)) {
         attempt->end_reason = reason;
+        attempt->exit_code = attrs_int(&replica->facts, "runprobe.pod.exit_code", -1);
+    }
     attempt->replicas++;
     attempt->ended &= replica->ended;
 }
@@ -57,11 +60,12 @@ static json_t *seconds_or_null(double seconds)
 static json_t *attempt_json(const struct attempt *attempt, size_t number)
 {
     return json_pack(
-        "{si ss ss sf sb si so so ss?}", "number", (int)number, "start",
+        "{si ss ss sf sb si so so ss? so}", "number", (int)number, "start",
         format_timestamp(attempt->start_ns).text, "end", format_timestamp(attempt->end_ns).text,
         "duration_s", seconds_of(attempt->end_ns - attempt->start_ns), "ended", attempt->ended,
         "replicas", attempt->replicas, "scheduling_s", seconds_or_null(attempt->scheduling_s),
-        "startup_s", seconds_or_null(attempt->startup_s), "end_reason", attempt->end_reason);
+        "startup_s", seconds_or_null(attempt->startup_s), "end_reason", attempt->end_reason,
+        "exit_code", attempt->exit_code < 0 ? json_null() : json_integer(attempt->exit_code));
 }
 
 static const struct replica *earliest_left(const struct summary *summary, const int *attempt_of)
@@ -81,7 +85,8 @@ json_t *attempts_json(const struct summary *summary, int *attempt_of)
 
     for (int number = 1; next; number++) {
         struct attempt attempt = {
-            next->start_ns, next->start_ns, moment_s(next, "created"), NAN, NAN, .ended = true};
+            next->start_ns,  next->start_ns, moment_s(next, "created"), NAN, NAN,
+            .exit_code = -1, .ended = true};
         do {
             join(&attempt, next);
             attempt_of[next - summary->replicas] = number;

@@ -26,6 +26,7 @@ static void write_link(const char *label, const char *url, FILE *out)
 static void write_heading(const json_t *report, FILE *out)
 {
     const char *page = json_text_at(report, "links/polyaxon");
+    const json_t *attempts = json_at(report, "attempts");
     double start = time_at(report, "run/start");
 
     html(out, "<header><div><h1>%s</h1><code>%s</code></div><nav>", name_of(report),
@@ -44,6 +45,8 @@ static void write_heading(const json_t *report, FILE *out)
         write_fact("Replicas", html_amount(json_number_at(report, "run/replicas"), UNIT_COUNT).text,
                    out);
     write_fact("Status", json_text_at(report, "polyaxon/status"), out);
+    write_fact("End", json_ending(json_array_get(attempts, json_array_size(attempts) - 1)).text,
+               out);
     write_fact("Pipeline", json_text_at(report, "polyaxon/pipeline/name"), out);
     html(out, "</dl>\n");
 }

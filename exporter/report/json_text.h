@@ -21,3 +21,10 @@ double json_number_at(const json_t *json, const char *path);
 bool report_marks_straggler(const json_t *report, const json_t *replica);
 
 #define STRAGGLER_LARGE_PART 0.15
+
+struct ending {
+    char text[128];
+};
+
+/* How an attempt ended, as in "Error (status 137, SIGKILL)". Empty if that is not known. */
+struct ending json_ending(const json_t *attempt);

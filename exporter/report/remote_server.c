@@ -11,7 +11,7 @@
 #include "exporter/base/text.h"
 #include "exporter/otlp/backoff.h"
 
-enum { MAX_TOKEN_SIZE = 16384, MAX_PEM_SIZE = 1 << 20, QUOTE_SIZE = 160, HTTP_TOO_MANY = 429 };
+enum { MAX_TOKEN_SIZE = 16384, QUOTE_SIZE = 160, HTTP_TOO_MANY = 429 };
 
 struct remote_server {
     struct remote_access access;
@@ -64,9 +64,9 @@ int remote_server_new(const struct remote_access *access, const struct remote_po
     server->access = *access;
     server->policy = *policy;
     if (load_token(server, error) < 0 ||
-        read_file(access->ca_file, MAX_PEM_SIZE, &server->ca, error) < 0 ||
-        read_file(access->cert_file, MAX_PEM_SIZE, &server->certificate, error) < 0 ||
-        read_file(access->key_file, MAX_PEM_SIZE, &server->key, error) < 0)
+        read_file(access->ca_file, HTTP_MAX_PEM_BYTES, &server->ca, error) < 0 ||
+        read_file(access->cert_file, HTTP_MAX_PEM_BYTES, &server->certificate, error) < 0 ||
+        read_file(access->key_file, HTTP_MAX_PEM_BYTES, &server->key, error) < 0)
         return -EIO;
     *ret_server = TAKE(server);
     return 0;
@@ -175,7 +175,8 @@ int remote_send(struct remote_server *server, const char *path, const struct rem
         .headers = list_headers(server, body, &arena),
         .body = body ? body->data : NULL,
         .body_size = body ? body->size : 0,
-        .tls = {server->ca, server->certificate, server->key},
+        .tls = {server->ca, server->certificate, server->key, server->access.ca_file,
+                server->access.cert_file, server->access.key_file},
         .timeout_ms = server->policy.timeout_s * 1000,
         .max_body_size = server->policy.max_reply_size,
     };

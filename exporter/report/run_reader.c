@@ -4,12 +4,16 @@
  */
 #include "exporter/report/run_reader.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 #include <uthash.h>
 
+#include "exporter/base/log.h"
+#include "exporter/base/text.h"
 #include "exporter/model/digest.h"
 #include "exporter/model/slice.h"
+#include "exporter/model/window.h"
 #include "exporter/report/source_store.h"
 
 #define NO_SLICE INT64_MAX
@@ -47,6 +51,7 @@ struct reader {
     struct summary *summary;
     struct pod *pods;
     size_t run_spans, damaged;
+    bool saw_a_span; /* chosen or not */
     struct tenant tenants[MAX_TENANTS];
     size_t tenant_count;
     struct span_id *stand_ins; /* digests whose slices have expired */
@@ -180,6 +185,7 @@ static int visit_run_span(void *context, const struct span *span)
     struct reader *reader = context;
     const struct run_query *query = reader->query;
 
+    reader->saw_a_span = true;
     if (!is_chosen(query, span))
         return 0;
     note_tenant(reader, span);
@@ -405,6 +411,24 @@ static int read_balance(struct reader *reader, struct error *error)
     return result == -ENOENT ? 0 : result;
 }
 
+/* For a run that is there, and of which nothing could be read. Else 0. */
+static int explain_unreadable(const struct reader *reader, struct error *error)
+{
+    if (reader->summary->replica_count)
+        return 0;
+    if (reader->summary->newest_schema > SPAN_SCHEMA)
+        return error_set(error, -ENOTSUP,
+                         "this run was recorded by a newer runprobe (schema %" PRId64
+                         "; this one reads %d); upgrade to read it",
+                         reader->summary->newest_schema, SPAN_SCHEMA);
+    if (reader->damaged && !reader->saw_a_span)
+        return error_set(error, -EUCLEAN,
+                         "this run was recorded, but all its spans (%zu) are damaged, as by a "
+                         "crash or a full disk",
+                         reader->damaged);
+    return 0;
+}
+
 int run_read(struct span_source *source, const struct run_query *query, struct summary *summary,
              struct error *error)
 {
@@ -414,7 +438,7 @@ int run_read(struct span_source *source, const struct run_query *query, struct s
     if (result == 0)
         result = reader.tenant_count > 1 ? refuse_mix(&reader, error) : read_slices(&reader, error);
     if (result == 0)
-        result = read_balance(&reader, error);
+        result = read_balance(&reader, error) ?: explain_unreadable(&reader, error);
     if (result < 0)
         return result;
     summary->unreadable_spans += reader.damaged;
@@ -433,10 +457,18 @@ int run_skim(struct span_source *source, const struct run_query *query, struct a
     AUTO_SUMMARY summary = {0};
     AUTO_READER reader = {source, query, .summary = &summary};
     int result = read_trace(&reader, STORE_RUN_TRACE, visit_run_span, &reader.damaged, error);
+    struct error why;
 
     *ret_run = (struct skimmed_run){0};
+    if (result == 0 && explain_unreadable(&reader, &why) < 0) {
+        char id[2 * sizeof(query->run.bytes) + 1];
+
+        hex_encode(id, query->run.bytes, sizeof(query->run.bytes));
+        log_warn("%s is not listed: %s", id, why.text);
+    }
+    /* In a directory that users share, another's run is none of ours. */
     if (result < 0)
-        return result == -ENOENT ? 0 : result;
+        return result == -ENOENT || result == -EPERM ? 0 : result;
     summary_finish(&summary);
     for (size_t i = 0; i < reader.tenant_count; i++)
         ret_run->tenants[i] = (struct tenant){arena_text(arena, reader.tenants[i].cluster),

@@ -247,6 +247,7 @@ int summary_add_span(void *context, const struct span *span)
 
     if (schema == 0 || !first_sight(summary, span))
         return arena->failed ? -ENOMEM : 0;
+    summary->newest_schema = MAX(summary->newest_schema, schema);
     bool readable = schema == SPAN_SCHEMA && span->end_ns >= span->start_ns;
     if (readable && strcmp(attrs_string(&span->attrs, "runprobe.span.kind"), "balance") == 0) {
         yields_add_span(summary, span);

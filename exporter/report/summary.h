@@ -65,6 +65,7 @@ struct summary {
     const char *why_off[SIGNAL_COUNT];
     uint64_t lost[SIGNAL_COUNT];
     uint64_t events_left_out, unreadable_spans;
+    int64_t newest_schema;
     struct yield *yields;
     size_t yield_count;
     struct seen_span *seen;

@@ -17,11 +17,11 @@ static void write_heading(const struct terminal *terminal, const json_t *report)
 {
     const json_t *run = json_at(report, "run"), *attempts = json_at(report, "attempts");
     const char *project = json_text_at(run, "project"), *start = json_text_at(run, "start");
-    const char *reason =
-        json_text_at(json_array_get(attempts, json_array_size(attempts) - 1), "end_reason");
+    const struct ending ending =
+        json_ending(json_array_get(attempts, json_array_size(attempts) - 1));
     const char *status = json_text_at(report, "polyaxon/status");
 
-    status = status[0] ? status : reason;
+    status = status[0] ? status : ending.text;
     terminal_wrap(terminal, STYLE_BOLD, "Run ", "%s  %s%s%s", json_text_at(run, "id"), project,
                   project[0] ? "/" : "", json_text_at(run, "name"));
     terminal_wrap(terminal, STYLE_DIM, "    ", "%s from %.10s %.8s UTC%s%s",
@@ -178,7 +178,8 @@ static void write_attempts(const struct terminal *terminal, const json_t *attemp
         return;
     terminal_heading(terminal, "Attempts");
     json_array_foreach (attempts, i, attempt) {
-        const char *reason = json_text_at(attempt, "end_reason");
+        const struct ending ending = json_ending(attempt);
+        const char *reason = ending.text;
         char prefix[32], before[128] = "";
         snprintf(prefix, sizeof(prefix), "  %zu  ", i + 1);
         if (json_is_number(json_at(attempt, "scheduling_s")))

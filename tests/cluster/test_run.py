@@ -55,6 +55,9 @@ def test_the_agent_is_confined(release, node):
     agent = release.agent(node.name)
     assert agent["spec"]["containers"][0]["image"].endswith(f"@{release.digest}")
     assert fetch(url_of(agent, "/readyz")) == b"ok\n"
+    with pytest.raises(HttpError, match="403"):
+        fetch(url_of(agent, "/metrics"))
+    assert node.shell("busybox stat -c %a /var/lib/runprobe").strip() == "700"
 
     process = f"/proc/{int(node.shell('busybox pidof runprobe'))}"
     status = dict(line.split(":\t", 1) for line in node.shell(f"cat {process}/status").splitlines())

@@ -19,6 +19,7 @@ CAPABILITIES = "/spec/template/spec/containers/0/securityContext/capabilities/ad
 
 @pytest.fixture(scope="module", autouse=True)
 def without_capabilities(cluster, release):
+    release.upgrade(scrape={"enabled": True})
     patch = json.dumps([{"op": "remove", "path": CAPABILITIES}])
     for name in (RELEASE, f"{RELEASE}-canary"):
         cluster.admin.kubectl("patch", "daemonset", name, "--type=json", "--patch", patch)

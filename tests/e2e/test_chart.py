@@ -61,8 +61,9 @@ def template(objects, name="daemonsets/runprobe"):
 
 
 def container(objects, name="daemonsets/runprobe"):
-    (only,) = template(objects, name)["spec"]["containers"]
-    return only
+    first, *others = template(objects, name)["spec"]["containers"]
+    assert [other["name"] for other in others] == ["guard"] * ("--apply" in first["args"])
+    return first
 
 
 def admit(api, pod, level):
@@ -189,6 +190,7 @@ def test_export_settings_become_variables(install):
     assert list(env).index("NODE_IP") < list(env).index("ENDPOINT")
     (tls,) = (mount["mountPath"] for mount in agent["volumeMounts"] if mount["name"] == "tls")
     assert {name: value for name, value in env.items() if not name.startswith("NODE_")} == {
+        "RUNPROBE_PRIVATE_METRICS": "true",
         "ENDPOINT": otel["endpoint"],
         "PROTOCOL": "grpc",
         "HEADERS": {"secretKeyRef": {"name": "otlp", "key": "headers"}},
@@ -250,6 +252,26 @@ def test_only_an_applying_balance_can_write_to_cgroups(install, apply):
     assert balance["securityContext"]["capabilities"]["add"] == ["BPF", "PERFMON"]
 
 
+def test_metrics_are_offered_only_to_those_who_are_to_scrape(admin, install):
+    def is_private(**scrape):
+        names = [each["name"] for each in container(install(scrape=scrape))["env"]]
+        return "RUNPROBE_PRIVATE_METRICS" in names
+
+    peers = [{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}]
+    assert is_private()
+    assert not any(is_private(**{key: True}) for key in ("enabled", "annotations"))
+    assert not is_private(**{"from": peers})
+    (rule,) = admin.get("networkpolicy", f"{RELEASE}-scrape")["spec"]["ingress"]
+    assert rule["from"] == peers
+
+
+def test_serve_is_anonymous_only_when_asked(install):
+    name = "deployments/runprobe-serve"
+    assert "--allow-anonymous" not in container(install(serve=SERVE), name)["args"]
+    opened = SERVE | {"tokenSecret": {"name": ""}, "allowAnonymous": True}
+    assert "--allow-anonymous" in container(install(serve=opened), name)["args"]
+
+
 def test_prometheus_can_find_the_agents(api, admin, install):
     whole = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": whole}}
@@ -278,6 +300,7 @@ def test_prometheus_can_find_the_agents(api, admin, install):
         ({"image": {"repository": "registry.example.com/runprobe:1"}}, "repository"),
         ({"resources": {"limits": {"mem": "1Gi"}}}, "mem"),
         ({"rollout": {"maxUnavailable": 0}}, "maxUnavailable"),
+        ({"config": {"namespaces": []}}, "namespaces"),
         ({"storePath": "/"}, "storePath"),
         ({"config": {"user_stacks": True}}, "user_stacks"),
         ({"canary": {"nodeSelector": {"canary": True}}}, "nodeSelector"),

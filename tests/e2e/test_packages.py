@@ -245,3 +245,6 @@ def test_the_units_command_records_and_exports_a_run(installed, tmp_path, protoc
     assert attributes(resource["scopeSpans"][0]["spans"][0])["ml.run.id"] == run_id
     found = json.loads(installed.run("runprobe", "report", run_id, "--format", "json"))
     assert found["totals"]["cpu"]["time_s"] > 0.25
+    nobody = ("setpriv", "--reuid=nobody", "--regid=nogroup")
+    assert run_id in installed.run(*nobody, "--groups=runprobe", "runprobe", "runs")
+    assert run_id not in installed.run(*nobody, "--clear-groups", "runprobe", "runs")

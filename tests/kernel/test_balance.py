@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -22,9 +24,10 @@ from support.balance import (
     stat_of,
 )
 from support.commands import Exec, with_mounts
-from support.paths import WORKLOADS
+from support.paths import RUNPROBE, WORKLOADS
 from support.waiting import wait_for
 from support.waits import start_waiter
+from unit.otlp.peers import HttpReceiver, Reply
 
 CPU, OTHER_CPU = sorted(os.sched_getaffinity(0))[:2]
 host_only = pytest.mark.host_only
@@ -54,10 +57,10 @@ class Rig:
         pair = ("--protect", self.server.path, "--yield", job.path)
         return Balance(self.directory, self.root, *pair, *flags)
 
-    def with_policy(self, policy):
+    def with_policy(self, policy, env=None):
         config = self.directory / "config.yaml"
         config.write_text(json.dumps({"balance": policy}))
-        return Balance(self.directory, self.root, "--config", config, "--apply")
+        return Balance(self.directory, self.root, "--config", config, "--apply", env=env)
 
     def let_serve(self, seconds):
         """Until the server has had that much more CPU time."""
@@ -113,7 +116,7 @@ def test_across_branches_a_quota_is_set_and_restored_after_sigkill(rig, pod_limi
         wait_for(lambda: quota_cores(job) < 0.5, "a quota")
         earlier = throttles(job) + throttles(container)
         wait_for(lambda: throttles(job) + throttles(container) > earlier, "its effect")
-        balance.stop(signal.SIGKILL)
+        balance.kill_with_guard()
     assert quota_cores(job) >= 0.2
     assert quota_cores(job) <= (pod_limit or os.cpu_count()) and quota_cores(container) <= 0.8
     assert changed(before, cpu_values(rig.root)) <= {str(job.relative), str(container.relative)}
@@ -123,6 +126,74 @@ def test_across_branches_a_quota_is_set_and_restored_after_sigkill(rig, pod_limi
     assert done.returncode == 0, done.stderr
     assert cpu_values(rig.root) == before
     assert not balance.journal.exists()
+
+
+def restrained_job(rig):
+    """And the values that it had. A `Balance` for it gives it a quota."""
+    job = cpu_child(rig.root, "burstable/job")
+    before = cpu_values(rig.root)
+    rig.start(job)
+    rig.start(rig.server)
+    return job, before
+
+
+@host_only
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGUSR1, signal.SIGSEGV])
+def test_a_restraint_ends_when_balance_dies(rig, number):
+    job, before = restrained_job(rig)
+    with rig.balance(job, "--apply", "--hold", "1h") as balance:
+        wait_for(lambda: quota_cores(job) < 0.5, "a quota")
+        assert b"balance" not in Path(f"/proc/{balance.guard}/cmdline").read_bytes()
+        assert balance.stop(number) == -number
+    wait_for(lambda: not balance.journal.exists(), "the guard to restore")
+    assert cpu_values(rig.root) == before
+
+
+@host_only
+def test_a_restraint_ends_while_balance_is_stopped(rig):
+    job, before = restrained_job(rig)
+    with rig.balance(job, "--apply", "--hold", "2s") as balance:
+        wait_for(lambda: quota_cores(job) < 0.5, "a quota")
+        rig.let_serve(2.5)
+        assert "died or is stuck" not in balance.log
+        balance.send(signal.SIGSTOP)
+        wait_for(lambda: cpu_values(rig.root) == before, "the guard to restore")
+        balance.send(signal.SIGCONT)
+        wait_for(lambda: balance.actions("restrain") > 1, "a new restraint")
+    assert cpu_values(rig.root) == before
+
+
+@host_only
+def test_a_guard_of_its_own_outlives_all_of_balance(rig):
+    job, before = restrained_job(rig)
+    with rig.balance(job, "--apply", "--hold", "1h") as balance:
+        guard = subprocess.Popen([RUNPROBE, "balance", "--guard", *balance.place])
+        rig.stack.callback(guard.kill)
+        wait_for(lambda: quota_cores(job) < 0.5, "a quota")
+        balance.kill_with_guard()
+    wait_for(lambda: not balance.journal.exists(), "the guard to restore")
+    assert cpu_values(rig.root) == before
+    guard.terminate()
+    assert guard.wait(60) == 0
+
+
+@host_only
+def test_its_spans_outlive_an_outage_and_a_restart(rig):
+    job, _ = restrained_job(rig)
+    policy = {
+        "protect": [{"name": "server", "cgroup": str(rig.server.path)}],
+        "yield": [{"name": "job", "cgroup": str(job.path), "run_id": "nightly"}],
+    }
+    with contextlib.closing(HttpReceiver()) as receiver:
+        receiver.default = Reply(503)
+        env = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": receiver.url, "OTEL_BSP_SCHEDULE_DELAY": 0}
+        with rig.with_policy(policy, env) as balance:
+            wait_for(lambda: receiver.calls, "an attempt")
+            balance.stop(signal.SIGKILL)
+        first = receiver.calls[0].request.resource_spans[0].scope_spans[0].spans[0]
+        receiver.default = Reply()
+        with balance:
+            wait_for(lambda: first in receiver.spans(), "the first span")
 
 
 def test_a_service_that_its_own_quota_throttles_makes_nobody_yield(rig):
@@ -255,7 +326,7 @@ def test_a_value_that_somebody_else_set_meanwhile_is_theirs(rig, killed):
         wait_for(lambda: stop_while_waiting(balance), "balance to be at rest")
         job.set_cpu_quota(0.77)
         if killed:
-            balance.stop(signal.SIGKILL)
+            balance.kill_with_guard()
             assert runprobe("balance", "--restore", *balance.place).returncode == 0
         else:
             balance.send(signal.SIGCONT)
@@ -287,7 +358,7 @@ def test_the_next_start_restores_and_a_second_one_is_refused(rig):
         wait_until_idle(job)
         refused = runprobe("balance", "--restore", *balance.place)
         assert refused.returncode == 1 and "another `runprobe balance` is running" in refused.stderr
-        balance.stop(signal.SIGKILL)
+        balance.kill_with_guard()
     server.kill()
     server.wait()
     assert cpu_values(rig.root) != before

@@ -28,16 +28,11 @@ def root():
         yield made
 
 
-@pytest.fixture(params=["agent", "exec"])
-def record(request, root, tmp_path):
-    """Starts a command that records. If `exec` ran its command, there would be output."""
-
+@pytest.fixture
+def record(root, tmp_path):
     def run(prefix=(), store=tmp_path / "store"):
-        agent = ["--cgroup-root", root.path, "--listen", "127.0.0.1:0"]
-        rest = agent if request.param == "agent" else ["--", "echo", "ran"]
-        done = runprobe(request.param, "--store", store, *rest, prefix=root.wrap(prefix))
-        assert not any(path.is_dir() for path in root.path.iterdir())
-        return done
+        flags = ["--store", store, "--cgroup-root", root.path, "--listen", "127.0.0.1:0"]
+        return runprobe("agent", *flags, prefix=root.wrap(prefix))
 
     return run
 
@@ -53,6 +48,7 @@ def record(request, root, tmp_path):
         (["report"], ["runprobe runs"]),
         (["exec"], ["runprobe exec --"]),
         (["exec", "--window", "soon", "--", "true"], ["--window", "soon", "10s"]),
+        (["exec", "--run-id", "a\tb", "--", "true"], ["--run-id"]),
         (["exec", "--disable", "gpu", "--", "true"], ["gpu", "offcpu"]),
     ],
 )
@@ -77,7 +73,7 @@ def test_no_btf(record):
 
 def test_no_cgroup_v2_tree(tmp_path):
     hidden = with_mounts("umount --all --lazy --types cgroup2")
-    done = runprobe("exec", "--store", tmp_path, "--", "echo", "ran", prefix=hidden)
+    done = runprobe("agent", "--store", tmp_path, prefix=hidden)
     assert_refusal(done, FAILED, "cgroup v2", "unified_cgroup_hierarchy")
 
 

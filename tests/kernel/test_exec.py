@@ -2,9 +2,7 @@
 
 import json
 import os
-import pty
 import signal
-import subprocess
 import sys
 import tempfile
 import uuid
@@ -12,28 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from support.agent import runprobe
+from support.agent import runprobe, stored_spans
 from support.block_io import DISK_IO, row_of
 from support.cgroups import HYBRID, V2, subtree
-from support.commands import Exec, attached_programs, still_loaded, with_mounts
+from support.commands import Exec, attached_programs, still_loaded
 from support.disks import loop_disk
-from support.paths import RUNPROBE
 from support.waiting import wait_for
 
 host_only = pytest.mark.host_only
 OWN_CGROUP = f'own={V2}$(sed -n "s/^0:://p" /proc/self/cgroup)'
-# Prints the name of each signal that it gets, and ends at SIGRTMIN.
-ECHO_SIGNALS = """
-import os, signal
-wanted = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1,
-          signal.SIGUSR2, signal.SIGRTMIN}
-signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
-signal.alarm(60)  # so that a lost signal cannot hang the test
-print(os.getpid(), flush=True)
-while (number := signal.sigwait(wanted)) != signal.SIGRTMIN:
-    print(number.name, flush=True)
-"""
-UID, GID, EXTRA_GID = 54321, 54322, 54323
+UID = 54321
 
 
 @pytest.fixture
@@ -70,10 +56,32 @@ def test_closed_streams_stay_closed_and_are_not_reused(runner):
 
 
 @host_only
-@pytest.mark.parametrize(("script", "status"), [("exit 42", 42), ("kill -KILL $$", 128 + 9)])
-def test_the_status_is_the_commands(runner, script, status):
-    assert runner.run("sh", "-c", script).returncode == status
+@pytest.mark.parametrize(
+    ("script", "wait_status", "status", "shown"),
+    [
+        ("exit 42", 42, 42, "Error (status 42)"),
+        ("kill -KILL $$", -9, 137, "Error (status 137, SIGKILL)"),
+        ("ulimit -c 0; kill -SEGV $$", -11, 139, "Error (status 139, SIGSEGV)"),
+    ],
+)
+def test_it_ends_as_the_command_did(runner, tmp_path, script, wait_status, status, shown):
+    runner.prefix = ["prlimit", "--core=unlimited"]
+    done = runner.run("sh", "-c", script, cwd=tmp_path)
+    assert (done.returncode, os.listdir(tmp_path)) == (wait_status, ["store"])
     assert runner.report()["replicas"][0]["exit_code"] == status
+    page = runprobe("report", runner.run_id, "--store", runner.store, "--format", "html").stdout
+    assert shown in done.stderr and shown in page
+
+
+@host_only
+def test_a_stream_that_the_command_closes_is_closed(runner):
+    reader, writer = os.pipe()
+    script = f"import os; os.close(1); os.close({writer}); input()"
+    process = runner.start(sys.executable, "-c", script, pass_fds=[writer])
+    os.close(writer)
+    with open(reader) as extra:
+        assert (process.stdout.read(), extra.read(), process.poll()) == ("", "", None)
+    process.communicate("\n", timeout=60)
 
 
 @host_only
@@ -85,62 +93,17 @@ def test_a_command_that_cannot_start(runner, tmp_path, command, status, fix):
     """The caller cannot search one directory of PATH, which is no reason for 126."""
     tmp_path.chmod(0o700)
     runner.env = {"SUDO_UID": UID, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    done = runner.run(command)
+    with tempfile.TemporaryDirectory() as own:
+        os.chown(own, UID, UID)
+        runner.store = own
+        done = runner.run(command)
+        assert list(Path(own).glob("*.jsonl")) == []
 
     assert done.returncode == status
     (line,) = done.stderr.splitlines()
     assert command in line
     assert fix in line
     assert runner.cgroups_left() == []
-    assert list(runner.store.glob("*.jsonl")) == []
-
-
-def fence(process):
-    """Signals are forwarded lowest first, so an echo of an earlier one would come before this."""
-    process.send_signal(signal.SIGTERM)
-    return process.stdout.readline().strip()
-
-
-@host_only
-def test_signals_are_forwarded_once(runner):
-    process = runner.start(sys.executable, "-c", ECHO_SIGNALS)
-    command = int(process.stdout.readline())
-    for name in ("SIGHUP", "SIGINT", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGTERM"):
-        process.send_signal(signal.Signals[name])
-        assert process.stdout.readline().strip() == name
-    os.kill(command, signal.SIGRTMIN)
-
-    assert process.communicate(timeout=60)[0] == ""
-    assert process.returncode == 0
-
-
-@host_only
-def test_ctrl_c_reaches_the_command_once(runner):
-    keyboard, terminal = pty.openpty()
-    runner.prefix = ["setsid", "--ctty"]
-    with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:
-        process = runner.start(sys.executable, "-c", ECHO_SIGNALS, stdin=stdin)
-        command = int(process.stdout.readline())
-        # Held, so that a second SIGINT could not merge with the first.
-        process.send_signal(signal.SIGSTOP)
-        keys.write(b"\x03")
-        assert process.stdout.readline().strip() == "SIGINT"
-        process.send_signal(signal.SIGCONT)
-        assert fence(process) == "SIGTERM"
-        os.kill(command, signal.SIGRTMIN)
-        assert runner.run_id in process.communicate(timeout=60)[1]
-
-
-@host_only
-def test_a_signal_from_the_command_is_not_sent_back(runner):
-    script = "import os; os.kill(os.getppid(), 10)\n" + ECHO_SIGNALS
-    held = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, {10})\n"
-    process = runner.start(sys.executable, "-c", held + script)
-    command = int(process.stdout.readline())
-
-    assert fence(process) == "SIGTERM"
-    os.kill(command, signal.SIGRTMIN)
-    process.communicate(timeout=60)
 
 
 @host_only
@@ -161,53 +124,6 @@ def test_the_run_id_is_the_flag_else_polyaxons_else_new(runner):
         assert run["id"] in text
         dashed = str(uuid.UUID(run["id"])).upper()
         assert run["id"] in runprobe("report", dashed, "--store", runner.store).stdout
-
-
-@pytest.fixture
-def account():
-    """Yields a prefix under which the user `ada` exists, and her home."""
-    with tempfile.TemporaryDirectory() as name:
-        top, home = Path(name), Path(name, "home")
-        top.chmod(0o755)
-        home.mkdir()
-        os.chown(home, UID, GID)
-        (top / "passwd").write_text(f"root:x:0:0::/root:\nada:x:{UID}:{GID}::{home}:/bin/sh\n")
-        (top / "group").write_text(f"root:x:0:\nada:x:{GID}:\ngpu:x:{EXTRA_GID}:ada\n")
-        binds = (f"mount --bind {top}/{file} /etc/{file}" for file in ("passwd", "group"))
-        yield with_mounts("\n".join(binds)), home
-
-
-@host_only
-def test_under_sudo_the_command_and_the_store_are_the_callers(runner, account):
-    runner.prefix, home = account
-    runner.store, runner.env = None, {"SUDO_UID": UID, "SUDO_GID": GID, "HOME": "/root"}
-    script = 'id -ru; id -u; id -G; echo "$HOME $USER"; grep CapPrm /proc/self/status'
-    done = runner.run("sh", "-c", script, umask=0o077)
-
-    expected = [UID, UID, GID, EXTRA_GID, home, "ada", "CapPrm:", "0" * 16]
-    assert done.stdout.split() == [*map(str, expected)]
-    assert list(home.glob(".local/state/runprobe/*.jsonl"))
-    assert {(path.stat().st_uid, path.stat().st_gid) for path in home.rglob("*")} == {(UID, GID)}
-    with RUNPROBE.open() as program:  # she may be unable to reach the checkout
-        read = subprocess.run(
-            ["/proc/self/fd/0", "report", runner.run_id, "--format", "json"],
-            stdin=program,
-            stdout=subprocess.PIPE,
-            env={"HOME": str(home)},
-            user=UID,
-            check=True,
-        )
-    assert json.loads(read.stdout)["run"]["id"] == runner.run_id
-
-
-@host_only
-def test_a_caller_with_no_home_is_not_given_the_agents_store(runner, tmp_path):
-    runner.prefix = with_mounts(f"mount --bind {tmp_path} /var/lib")
-    runner.store, runner.env = None, {"SUDO_UID": UID}
-
-    assert runner.run("id", "-u").stdout == f"{UID}\n"
-    assert list(tmp_path.glob("runprobe/*.jsonl"))
-    assert {path.stat().st_uid for path in tmp_path.rglob("*")} == {0}
 
 
 def test_the_callers_limits_hold_and_are_reported(runner):
@@ -238,35 +154,91 @@ def test_block_io_is_measured_with_the_io_controller_off(runner):
     assert row_of(runner.report(), disk)["reads"] == 50
 
 
+def programs_of(runner, process):
+    programs = set().union(*map(attached_programs, (process.pid, *runner.recorders())))
+    assert still_loaded(programs) == programs != set()
+    return programs
+
+
+def wait_until_nothing_is_left(runner, programs):
+    wait_for(lambda: not runner.cgroups_left() and not runner.recorders(), "the recorder to end")
+    wait_for(lambda: not still_loaded(programs), "the probes to be unloaded")
+
+
 @host_only
-def test_nothing_is_left_but_a_daemon_which_lives_on(runner):
+def test_a_command_that_daemonises_is_recorded_to_its_end(runner, tmp_path):
+    runner.caller.set_cpu_quota(0.2)
+    os.mkfifo(go := tmp_path / "go")
+    spin = f"open('{go}').read(); import time\nwhile time.process_time() < 0.5: pass"
+    script = 'setsid "$@" </dev/null >/dev/null 2>&1 & echo; read _'
+    process = runner.start("sh", "-c", script, "sh", sys.executable, "-c", spin)
+    process.stdout.readline()
+    programs = programs_of(runner, process)
+    said = process.communicate("\n", timeout=60)[1]
+
+    assert (process.returncode, "Completed" in said) == (0, False)
+    assert "still being recorded" in said
+    assert not runner.report()["run"]["ended"]
+    go.write_text("")
+    wait_until_nothing_is_left(runner, programs)
+    found = runner.report()
+    assert (found["run"]["ended"], found["findings"][0]["kind"]) == (True, "cpu_throttled")
+    assert found["totals"]["cpu"]["time_s"] > 0.5
+
+
+@host_only
+@pytest.mark.parametrize("told", [True, False], ids=["by SIGTERM", "by itself"])
+def test_an_idle_helper_is_let_go_and_lives_on(runner, told):
     script = f"""{OWN_CGROUP}; mkdir -p "$own/a/b" "$own/c"
         sleep 300 >/dev/null 2>&1 & echo $! >"$own/a/b/cgroup.procs"; echo $!; read _; true"""
     process = runner.start("sh", "-c", script)
     daemon = int(process.stdout.readline())
-    programs = attached_programs(process.pid)
-    assert still_loaded(programs) == programs != set()
+    programs = programs_of(runner, process)
     process.communicate(timeout=60)
+    if told:
+        os.kill(*runner.recorders(), signal.SIGTERM)
 
-    assert process.returncode == 0
-    assert runner.cgroups_left() == []
-    assert runner.caller.pids() == [daemon]
-    wait_for(lambda: not still_loaded(programs), "the probes to be unloaded")
+    wait_until_nothing_is_left(runner, programs)
+    assert (process.returncode, runner.caller.pids()) == (0, [daemon])
+    assert runner.report()["run"]["ended"]
 
 
 @host_only
-def test_after_sigkill_the_command_goes_on_and_the_next_run_cleans_up(runner):
-    script = f'{OWN_CGROUP}; mkdir -p "$own/a/b"; echo; read _; ls "$own/a" | grep -x b'
-    process = runner.start("sh", "-c", script)
+def test_after_sigkill_the_command_goes_on_and_is_still_recorded(runner):
+    process = runner.start("sh", "-c", "echo; read _; /bin/echo done")
     process.stdout.readline()
-    programs = attached_programs(process.pid)
+    programs = programs_of(runner, process)
+    process.kill()
+    process.wait()
+
+    assert process.communicate("\n", timeout=60)[0] == "done\n"
+    wait_until_nothing_is_left(runner, programs)
+    found = runner.report()
+    assert (found["run"]["ended"], found["totals"]["process"]["starts"]) == (True, 2)
+
+
+@host_only
+def test_after_sigkill_of_the_recorder_too_the_run_is_there_and_the_next_cleans_up(runner):
+    script = f'{OWN_CGROUP}; mkdir -p "$own/a/b"; echo; read _; ls "$own/a" | grep -x b'
+    process = runner.start("sh", "-c", script, flags=["--window", "1h"])
+    process.stdout.readline()
+    programs, (recorder,) = programs_of(runner, process), runner.recorders()
+    wait_for(lambda: len(stored_spans(runner.store)) >= 3, "the early windows", timeout=20)
+    os.kill(recorder, signal.SIGKILL)
     process.kill()
     process.wait()
     wait_for(lambda: not still_loaded(programs), "the probes to be unloaded")
 
+    assert not runner.report()["run"]["ended"]
     assert runner.run("true").returncode == 0
-    assert runner.cgroups_left() == [f"runprobe-exec-{process.pid}"]
+    assert runner.cgroups_left() == [f"runprobe-exec-{recorder}"]
     assert process.communicate("\n", timeout=60)[0] == "b\n"
     wait_for(lambda: not runner.caller.pids(), "the command to end")
-    assert runner.run("true").returncode == 0
-    assert runner.cgroups_left() == []
+    wait_for(lambda: runner.run("true") and not runner.cgroups_left(), "the cgroup to be removed")
+
+
+@host_only
+def test_as_a_containers_first_process(runner):
+    runner.prefix = ["unshare", "--pid", "--fork", "--mount-proc"]
+    done = runner.run("sh", "-c", "kill -TERM $$")
+    assert (done.returncode, runner.report()["run"]["ended"]) == (143, True)

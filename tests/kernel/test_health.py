@@ -87,3 +87,23 @@ def test_stay_up_does_not_hide_a_mistake_in_the_settings(tmp_path):
         flags = ["--cgroup-root", root.path, "--store", tmp_path, "--kubeconfig", tmp_path / "typo"]
         done = runprobe("agent", "--stay-up", *flags, prefix=with_capabilities())
     assert (done.returncode, "typo" in done.stderr) == (1, True)
+
+
+def test_private_metrics_are_for_loopback_alone(tmp_path):
+    script = 'ip link set lo up && ip address add 192.0.2.1/32 dev lo && exec "$@"'
+    isolated = ["unshare", "--net", "sh", "-c", script, "sh"]
+    flags = ("--listen", ":9464", "--private-metrics")
+    with (
+        subtree() as root,
+        Agent(tmp_path, root.path, *flags, as_pod=False, prefix=isolated) as agent,
+    ):
+
+        def status(url):
+            get = ["curl", "--noproxy", "*", "-gso", "/dev/null", "-w", "%{http_code}", url]
+            return int(
+                subprocess.check_output(["nsenter", "-n", "-t", str(agent.process.pid), *get])
+            )
+
+        assert status("http://192.0.2.1:9464/metrics") == 403
+        assert status("http://192.0.2.1:9464/healthz") == 200
+        assert status("http://127.0.0.1:9464/metrics") == status("http://[::1]:9464/metrics") == 200

@@ -1,6 +1,9 @@
 """The real `runprobe balance` as a child process, and the cgroup values that it sets."""
 
+import os
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 from support.agent import Agent, clean_environment
@@ -65,6 +68,14 @@ class Balance(Agent):
         self._command += ["balance", *self.place, "--store", self.store]
         self._command += ["--listen", "127.0.0.1:0", *flags]
         self._env = clean_environment(env)
+
+    @property
+    def guard(self):
+        return int(subprocess.check_output(["pgrep", "--parent", str(self.process.pid)]))
+
+    def kill_with_guard(self):
+        os.kill(self.guard, signal.SIGKILL)
+        self.stop(signal.SIGKILL)
 
     def actions(self, action=None):
         labels = {"runprobe_balance_action": action} if action else {}

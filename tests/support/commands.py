@@ -41,21 +41,31 @@ def still_loaded(program_ids):
 class Exec:
     """`runprobe exec`, called from inside the cgroup `caller`. Its process is runprobe itself."""
 
-    def __init__(self, caller, store, prefix=(), env=None):
+    def __init__(self, caller, store, prefix=(), env=None, program=RUNPROBE):
         self.caller, self.store, self.prefix, self.env = caller, store, prefix, env
-        self.run_id = uuid.uuid4().hex
+        self.program, self.run_id = program, uuid.uuid4().hex
 
     def start(self, *command, flags=(), **options):
         named = [*(["--run-id", self.run_id] if self.run_id else []), *flags]
         named += ["--store", self.store] if self.store else []
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = pipes | {"text": True, "env": clean_environment(self.env)} | options
-        return self.caller.spawn(*self.prefix, RUNPROBE, "exec", *named, "--", *command, **options)
+        return self.caller.spawn(
+            *self.prefix, self.program, "exec", *named, "--", *command, **options
+        )
 
     def run(self, *command, given=None, **options):
         process = self.start(*command, **options)
         out, err = process.communicate(given, timeout=120)
         return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def without_runprobe(self, *command, **options):
+        env = clean_environment(self.env)
+        return self.caller.run(*self.prefix, *command, env=env, input="", **options)
+
+    def recorders(self):
+        pids = self.caller.pids()
+        return [p for p in pids if Path(f"/proc/{p}/comm").read_text() == "runprobe-record\n"]
 
     def report(self):
         return report(self.run_id, self.store)

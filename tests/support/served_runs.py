@@ -18,6 +18,7 @@ from support.waiting import wait_for
 
 START_NS = 1_935_656_100 * 10**9  # 2031-05-04T10:15:00Z
 WINDOW_NS = 60 * 10**9
+NOBODY = 65534
 
 
 def attributes(values):
@@ -108,7 +109,7 @@ class Server:
 @contextlib.contextmanager
 def serving(folder, *flags, listen="127.0.0.1:0"):
     """On leaving, checks that SIGTERM ends it cleanly."""
-    nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    nobody = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
     command = [folder / "runprobe", "serve", "--listen", listen, *flags]
     with tempfile.NamedTemporaryFile() as file:
         log = Path(file.name)

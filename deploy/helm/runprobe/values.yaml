@@ -72,7 +72,12 @@ podLabels: {}
 podAnnotations: {}
 
 # For a Prometheus that scrapes the agents. With OTLP metrics too, each series would arrive twice.
+# With all of these off, /metrics is served only within the pod.
 scrape:
+  # For a Prometheus that finds the agents by its own configuration.
+  enabled: false
+  # Who may scrape, as the peers of a NetworkPolicy. With none, every pod may.
+  from: []
   annotations: false
   podMonitor:
     enabled: false

@@ -35,7 +35,7 @@ static const char *value_of(enum knob knob)
 static int reopen(void)
 {
     journal_close(&knobs.journal);
-    return journal_open(&knobs.journal, "state", 1, &error);
+    return journal_open(&knobs.journal, "state", 1, 0, &error);
 }
 
 static int set(enum weighting weighting, double cores)
@@ -90,7 +90,7 @@ TEST(a_journal_that_cannot_be_used_is_refused_and_kept)
     leave_journal(NULL, "/job", "cgroup.freeze");
     assert_int_equal(reopen(), -EBADMSG);
     leave_journal(NULL, "/job", "cpu.max");
-    assert_int_equal(journal_open(&knobs.journal, "state", 2, &error), -EXDEV);
+    assert_int_equal(journal_open(&knobs.journal, "state", 2, 0, &error), -EXDEV);
     put("state/" JOURNAL_NAME, "{\"version\": 1, \"boo");
     assert_int_equal(reopen(), -EBADMSG);
     put("state/" JOURNAL_NAME, "{\"version\": 2}");

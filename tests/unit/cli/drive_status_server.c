@@ -29,7 +29,7 @@ static void on_input(evutil_socket_t fd, short what, void *base)
 
 int main(int argc, char **argv)
 {
-    const struct status_handlers handlers = {is_ready, write_metrics, &mode};
+    const struct status_handlers handlers = {is_ready, write_metrics, .context = &mode};
     struct event_base *base = event_base_new();
     struct event *input = event_new(base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, base);
     struct status_server *server = NULL;

@@ -174,7 +174,7 @@ def test_ways_to_write_headers(read, text):
 
 
 def test_empty_sections_keep_the_defaults(read):
-    assert read("namespaces: []\nheaders: []\nplatforms:\nlabels: {}\n") == read("")
+    assert read("headers: []\nplatforms:\nlabels: {}\n") == read("")
 
 
 def many(form, count):

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import select
 import socket
+import subprocess
 import uuid
 from urllib.parse import quote, urljoin
 
@@ -11,7 +12,7 @@ import pytest
 
 from support.agent import runprobe
 from support.html_reports import HOSTILE, parse
-from support.served_runs import public_folder, serving, store_run
+from support.served_runs import NOBODY, public_folder, serving, store_run
 from support.waiting import wait_for
 
 RESNET, BERT, ODD, UNKNOWN = (digit * 32 for digit in "abcd")
@@ -142,6 +143,42 @@ def test_on_loopback_only_loopback_names_are_answered(server):
     for host in ("site.example", "localhost.site.example", "127.0.0.1.site.example:80", "[", ""):
         assert server.get(f"/api/runs/{BERT}", {"Host": host}).status == 403
     assert server.get("/healthz", {"Host": "site.example"}).text == "ok\n"
+
+
+def status_for(user, url):
+    get = ["curl", "--noproxy", "*", "-gso", "/dev/null", "-w", "%{http_code}", url]
+    get += ["-H", "Host: localhost"]
+    return int(subprocess.run(get, user=user, capture_output=True, check=False).stdout)
+
+
+@pytest.mark.parametrize(
+    ("listen", "host"),
+    [("127.0.0.1:0", "127.0.0.1"), ("127.0.0.1:0", "[::ffff:127.0.0.1]"), ("[::1]:0", "[::1]")],
+)
+def test_with_no_token_only_its_own_user_and_root_are_answered(folder, listen, host):
+    with serving(folder, "--store", folder / "store", listen=listen) as server:
+        url = f"http://{host}:{server.port}"
+        assert [status_for(user, f"{url}/api/runs") for user in (0, NOBODY, 1)] == [200, 200, 403]
+        assert status_for(1, f"{url}/healthz") == 200
+
+
+def test_anything_wider_must_be_asked_for(folder):
+    for listen in ("0.0.0.0:0", ":0"):
+        done = runprobe("serve", "--listen", listen, prefix=("unshare", "--net"))
+        assert (done.returncode, "--allow-anonymous" in done.stderr) == (1, True)
+    with serving(folder, "--store", folder / "store", "--allow-anonymous") as server:
+        assert status_for(1, f"http://127.0.0.1:{server.port}/api/runs") == 200
+        assert server.get("/", {"Host": "site.example"}).status == 403
+
+
+def test_a_token_that_rotates_is_read_again(folder):
+    (file := folder / "rotating").write_text("first")
+    file.chmod(0o644)
+    with serving(folder, "--store", folder / "store", "--token-file", file) as server:
+        for content, expected in (("second", [401, 200, 401]), ("", [401, 401, 401])):
+            file.write_text(content)
+            logins = (basic(f"me:{token}") for token in ("first", "second", ""))
+            assert [server.get("/", login).status for login in logins] == expected
 
 
 def test_another_namespace_looks_like_no_run(folder):

@@ -44,7 +44,7 @@ static void defaults(void **state)
     clearenv();
     assert_int_equal(AGENT(CONFIG("")), 0);
     assert_int_equal(settings.window_ns, 60 * NS_PER_S);
-    assert_int_equal(settings.store_max_bytes, 1 << 30);
+    assert_int_equal(settings.store_max_bytes, 0);
     assert_string_equal(settings.listen, "127.0.0.1:9464");
     assert_int_equal(settings.slow_dns_ns, 20 * NS_PER_MS);
     assert_int_equal(settings.slow_offcpu_ns, 10 * NS_PER_MS);
@@ -257,12 +257,48 @@ static void faults_in_the_file_name_their_line(void **state)
     assert_bad_file("limits: 5", "such as 'series: 2000'");
     assert_bad_file("window: [1s]", "a single value");
     assert_bad_file("window=1s", "expected lines such as");
-    assert_bad_file("store: ~/spans", "no ~");
     assert_bad_file("signals: [dns]", "such as 'dns: false'");
     assert_bad_file("signals: {dns: maybe}", "signals.dns must be true or false");
     assert_bad_file("signals: {dsn: no}", "did you mean dns?");
     assert_int_equal(AGENT("--config", "/no/such.yaml"), -ENOENT);
     assert_contains(error.text, "cannot read /no/such.yaml");
+}
+
+static void a_home_is_expanded_and_other_shell_syntax_refused(void **state)
+{
+    (void)state;
+    const char *files[] = {"store: ~/x", "store: $HOME/x", "store: ${HOME}/x"};
+
+    setenv("HOME", "/home/ada", 1);
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        assert_int_equal(AGENT(CONFIG(files[i])), 0);
+        assert_string_equal(settings.store, "/home/ada/x");
+    }
+    assert_int_equal(AGENT("--store=~/x", "--kubeconfig", "a~/c$"), 0);
+    assert_string_equal(settings.store, "/home/ada/x");
+    assert_string_equal(settings.kubeconfig, "a~/c$");
+    assert_usage(AGENT("--store=~bob/x"), "--store has '~bob', but only");
+    assert_usage(AGENT("--store=$HOMEDIR/x"), "has '$HOMEDIR'");
+    assert_bad_file("store: /scratch/${USER}/x", ":1: store has '${USER}'");
+    clearenv();
+}
+
+static void an_empty_restriction_is_refused(void **state)
+{
+    (void)state;
+    const char *files[] = {"namespaces: []",          "namespaces: ''",  "namespaces:",
+                           "serve: {token_file: ''}", "cgroup_root: ''", "collect.dns_names:"};
+    const char *variables[] = {"RUNPROBE_NAMESPACES", "RUNPROBE_SERVE_TOKEN_FILE"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        assert_bad_file(files[i], "is empty, which would restrict nothing");
+    for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+        setenv(variables[i], "", 1);
+        assert_usage(SERVE(NULL), variables[i]);
+        clearenv();
+    }
+    assert_usage(SERVE("--token-file="), "needs a value");
+    assert_usage(SERVE("--namespace", " "), "names with commas");
 }
 
 static void help_lists_only_the_flags_of_its_command(void **state)
@@ -400,6 +436,8 @@ int main(void)
         cmocka_unit_test(a_wrong_policy_is_refused_by_every_command),
         cmocka_unit_test(the_file_reads_as_people_save_it),
         cmocka_unit_test(faults_in_the_file_name_their_line),
+        cmocka_unit_test(a_home_is_expanded_and_other_shell_syntax_refused),
+        cmocka_unit_test(an_empty_restriction_is_refused),
         cmocka_unit_test(help_lists_only_the_flags_of_its_command),
         cmocka_unit_test(the_manual_has_a_row_for_every_setting),
     };

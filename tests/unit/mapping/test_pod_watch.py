@@ -282,6 +282,17 @@ def test_a_rotated_token_is_picked_up_and_never_logged(api, start, tmp_path):
     assert not any("stale-token" in line or api.token in line for line in watch.log())
 
 
+def test_a_kubeconfig_that_is_written_anew_is_read_again(api, start):
+    watch = start()
+    wait_for(lambda: len(api.requests) == 2, "a watch")
+    api.token = "rotated"
+    api.write_kubeconfig({"token": api.token})
+    api.end_watches()
+    wait_for(lambda: len(api.requests) > 2, "another watch")
+    api.put(pod := polyaxon_pod(RUN, NODE))
+    watch.wait(pod, run=RUN, errors=0)
+
+
 def test_a_client_certificate_logs_in(start):
     with FakeApiServer(require_client_certificate=True) as server:
         server.token = None

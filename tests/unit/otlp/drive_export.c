@@ -137,7 +137,8 @@ static int run(const char *command, const char *argument)
         return 0;
     }
     if (strcmp(command, "replay") == 0)
-        return otlp_sender_replay_from(sender, store, strtoull(argument, NULL, 10));
+        return otlp_sender_replay_from(sender, store, UNSENT_OF_AGENT,
+                                       strtoull(argument, NULL, 10));
     if (strcmp(command, "tick") == 0) {
         otlp_sender_tick(sender);
         return 0;

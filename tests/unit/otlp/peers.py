@@ -78,14 +78,17 @@ class Call:
 
 
 class Receiver:
-    """Answers with `script`, one reply a call, and then with `default`."""
+    """Answers with `script`, one reply a call, and then as `judge` says: with `default`."""
 
     def __init__(self):
         self.calls, self.script, self.default = [], [], Reply()
         self.closing = threading.Event()
 
+    def judge(self, call):
+        return self.default
+
     def answer(self, call):
-        call.reply = self.script.pop(0) if self.script else self.default
+        call.reply = self.script.pop(0) if self.script else self.judge(call)
         self.calls.append(call)
         while call.reply.gate and not call.reply.gate.wait(0.01) and not self.closing.is_set():
             pass

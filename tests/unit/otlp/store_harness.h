@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "exporter/otlp/store.h"
 #include "exporter/otlp/store_reader.h"

@@ -1,5 +1,6 @@
 """TLS, proxies and threads."""
 
+import contextlib
 import re
 import select
 import signal
@@ -11,7 +12,9 @@ import time
 import pytest
 
 from support.certs import make_certs
+from support.silent_h2 import SilentH2
 from support.waiting import wait_for
+from unit.otlp.peers import Reply
 from unit.otlp.samples import attrs, span
 
 BOTH = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
@@ -57,6 +60,44 @@ def test_nothing_is_sent_over_a_bad_handshake(receiver, exporter, certs, tmp_pat
 def test_wrong_files_are_found_at_the_start(failing_exporter, certs, files, message):
     paths = {f"OTEL_EXPORTER_OTLP_{name}": getattr(certs, file) for name, file in files.items()}
     assert message in failing_exporter(OTEL_EXPORTER_OTLP_ENDPOINT="https://127.0.0.1:1", **paths)
+
+
+@BOTH
+def test_certificates_that_rotate_are_read_again(receiver, exporter, tmp_path, protocol):
+    """The receiver comes back on its port with another authority, for both sides."""
+    old, new = (make_certs(tmp_path / name) for name in ("old", "new"))
+    (now := tmp_path / "now").symlink_to("old")
+    peer = receiver(protocol, certs=old, require_client=True)
+    sender = exporter(
+        peer,
+        EXPORTER_OTLP_CERTIFICATE=now / old.ca.name,
+        EXPORTER_OTLP_CLIENT_CERTIFICATE=now / old.client_cert.name,
+        EXPORTER_OTLP_CLIENT_KEY=now / old.client_key.name,
+    )
+    sender.add_spans(span(1))
+    assert sender.flush() == ""
+    now.unlink()
+    sender.add_spans(span(2))
+    assert sender.flush() == ""
+    peer.default = Reply(peer.UNAVAILABLE, hang_up=True)
+    peer.close()
+    now.symlink_to("new")
+    peer = receiver(protocol, certs=new, require_client=True, port=peer.port)
+    sender.add_spans(span(3))
+    assert (sender.flush(20), peer.spans()) == ("", [span(3)])
+
+
+def test_a_connection_that_falls_silent_is_left(exporter, certs):
+    with contextlib.closing(SilentH2(certs)) as peer:
+        sender = exporter(
+            EXPORTER_OTLP_ENDPOINT=peer.url,
+            EXPORTER_OTLP_CERTIFICATE=certs.ca,
+            EXPORTER_OTLP_TIMEOUT=2000,
+        )
+        for number in (1, 2):
+            sender.add_spans(span(number))
+            assert sender.flush(20) == ""
+    assert peer.requests == [0, 0, 1]
 
 
 class Tunnel(socketserver.StreamRequestHandler):

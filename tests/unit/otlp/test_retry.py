@@ -13,12 +13,12 @@ BOTH = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 ALL = pytest.mark.parametrize("protocol", ["http/protobuf", "http/json", "grpc"])
 PASSING = {
     "http/protobuf": [Reply(hang_up=True), Reply(502, body=b"<html>Bad gateway</html>")]
-    + [Reply(status) for status in (429, 503, 504)],
+    + [Reply(status) for status in (408, 429, 503, 504)],
     "grpc": [Reply(8, delay_s=0)] + [Reply(code) for code in (1, 4, 10, 11, 14, 15)],
 }
 FINAL = {
-    "http/protobuf": [Reply(status) for status in (301, 400, 401, 404, 408, 413, 500, 501)],
-    "grpc": [Reply(code) for code in (2, 3, 5, 6, 7, 8, 9, 12, 13, 16)],
+    "http/protobuf": [Reply(400), Reply(422), Reply(body=bytes(4 * 2**20 + 1))],
+    "grpc": [Reply(3)],
 }
 
 
@@ -38,7 +38,7 @@ def test_passing_failures_are_retried_with_the_same_span(receiver, exporter, pro
 @BOTH
 def test_final_failures_are_dropped_and_do_not_block_the_rest(receiver, exporter, protocol):
     peer = receiver(protocol)
-    peer.script = [*FINAL[protocol], Reply(body=bytes(4 * 2**20 + 1))]
+    peer.script = [*FINAL[protocol]]
     failures = len(peer.script)
     sender = exporter(peer, BSP_MAX_EXPORT_BATCH_SIZE=1)
     sender.add_spans(*map(span, range(1, failures + 2)))

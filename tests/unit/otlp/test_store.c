@@ -129,33 +129,45 @@ TEST(a_users_link_leads_only_to_the_users_own_directory)
     assert_int_equal(store_open("link/store", UINT64_MAX, &store, &error), 0);
 }
 
-TEST(only_what_it_makes_goes_to_the_owner)
+static mode_t mode_of(const char *path)
 {
-    AUTO(store_free) struct store *store = NULL;
-
-    assert_int_equal(mkdir("old", 0755), 0);
-    assert_int_equal(store_open("old/new/store", UINT64_MAX, &store, &error), 0);
-    store_set_owner(store, USER, USER + 1);
-    assert_int_equal(append(store, 1, STORE_RUN_TRACE, 1), 0);
-    assert_int_equal(status_of("old").st_uid, 0);
-    assert_int_equal(status_of("old/new").st_uid, USER);
-    assert_int_equal(status_of("old/new/store").st_uid, USER);
-    assert_int_equal(status_of("old/new/store/.usage").st_uid, USER);
-    assert_int_equal(status_of("old/new/" RUN_1_PATH).st_gid, USER + 1);
+    return status_of(path).st_mode & 07777;
 }
 
-TEST(another_user_can_read_and_is_told_how_to_write)
+TEST(another_user_can_neither_read_nor_write)
 {
-    umask(022);
+    umask(0);
     AUTO(store_free) struct store *store = open_store(UINT64_MAX);
 
     assert_true(append(store, 1, STORE_RUN_TRACE, 1) == 0 && chmod(".", 0755) == 0);
+    assert_true(mode_of("store") == 0700 && mode_of(RUN_1_PATH) == 0600);
     assert_int_equal(seteuid(USER), 0);
     struct contents contents = read_back(1, STORE_RUN_TRACE);
     int result = store_open("store", UINT64_MAX, &store, &error);
     assert_int_equal(seteuid(0), 0);
-    assert_true(contents.count == 1 && result == -EACCES);
+    assert_true(contents.result == -EPERM && result == -EACCES);
     assert_contains(error.text, "store: Permission denied; run as its owner, or choose another");
+}
+
+TEST(an_open_store_is_closed_but_a_directory_with_other_uses_is_not)
+{
+    const struct {
+        mode_t before, after;
+        const char *other_file;
+    } cases[] = {
+        {0755, 0700, "store/lost+found"}, {01777, 01777, NULL}, {0755, 0755, "store/a.py"}};
+
+    assert_int_equal(mkdir("store", 0700), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        append_text(RUN_1_PATH, "\n");
+        unlink("store/.usage");
+        append_text("store/.usage", "                   1                    1\n");
+        append_text(cases[i].other_file ?: RUN_1_PATH, "\n");
+        assert_true(chmod("store", cases[i].before) == 0 && chmod(RUN_1_PATH, 0644) == 0);
+        store_free(open_store(0));
+        assert_int_equal(mode_of("store"), cases[i].after);
+        assert_int_equal(mode_of(RUN_1_PATH), 0600);
+    }
 }
 
 int main(void)
@@ -169,8 +181,8 @@ int main(void)
         scratch_test(a_stuck_lock_fails_the_write_and_then_recovers),
         scratch_test(links_and_pipes_are_never_written_through),
         scratch_test(a_users_link_leads_only_to_the_users_own_directory),
-        scratch_test(only_what_it_makes_goes_to_the_owner),
-        scratch_test(another_user_can_read_and_is_told_how_to_write),
+        scratch_test(another_user_can_neither_read_nor_write),
+        scratch_test(an_open_store_is_closed_but_a_directory_with_other_uses_is_not),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -57,13 +57,12 @@ TEST(old_slices_go_first_then_old_runs_and_never_other_files)
     assert_int_equal(status_of("store/notes.jsonl").st_size, 5);
 }
 
-TEST(an_endless_run_keeps_its_newest_spans_and_spares_small_runs)
+TEST(an_endless_run_keeps_its_newest_spans_and_spares_other_live_runs)
 {
     uint64_t line = line_size(), cap = 50 * line;
     AUTO(store_free) struct store *store = open_store(cap);
 
-    umask(022);
-    fill(store, 2, STORE_RUN_TRACE, 5, 100);
+    fill(store, 2, STORE_RUN_TRACE, 5, time(NULL));
     for (int i = 1; i <= 500; i++) {
         assert_int_equal(append(store, 1, STORE_RUN_TRACE, i), 0);
         assert_true(size_on_disk() <= cap);
@@ -73,7 +72,30 @@ TEST(an_endless_run_keeps_its_newest_spans_and_spares_small_runs)
     assert_true(kept.count >= 20);
     assert_int_equal(read_back(2, STORE_RUN_TRACE).count, 5);
     assert_int_equal(health(store, "evicted", RUN_POINT), (500 - kept.count) * line);
-    assert_int_equal(status_of(RUN_1_PATH).st_mode, S_IFREG | 0644);
+    assert_int_equal(status_of(RUN_1_PATH).st_mode, S_IFREG | 0600);
+}
+
+TEST(the_cap_is_the_stores_until_a_writer_is_given_one)
+{
+    const uint64_t given[] = {0, 5 << 20, 0, UINT64_C(10) << 30, 0};
+    const uint64_t expected[] = {1 << 30, 5 << 20, 5 << 20, given[3], given[3]};
+
+    for (size_t i = 0; i < ARRAY_SIZE(given); i++) {
+        AUTO(store_free) struct store *store = open_store(given[i]);
+        assert_int_equal(append(store, 1, STORE_RUN_TRACE, 1), 0);
+        assert_int_equal(health(store, "limit", 0), expected[i]);
+    }
+}
+
+TEST(a_large_store_whose_cap_was_never_recorded_is_not_cut)
+{
+    assert_int_equal(mkdir("store", 0700), 0);
+    append_text(RUN_1_PATH, "\n");
+    assert_int_equal(truncate(RUN_1_PATH, INT64_C(19) << 29), 0);
+    AUTO(store_free) struct store *store = open_store(0);
+    assert_int_equal(append(store, 2, STORE_RUN_TRACE, 1), 0);
+    assert_int_equal(status_of(RUN_1_PATH).st_size, INT64_C(19) << 29);
+    assert_int_equal(health(store, "limit", 0), UINT64_C(10) << 30);
 }
 
 TEST(a_span_larger_than_the_store_evicts_nothing)
@@ -143,7 +165,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(old_slices_go_first_then_old_runs_and_never_other_files),
-        scratch_test(an_endless_run_keeps_its_newest_spans_and_spares_small_runs),
+        scratch_test(an_endless_run_keeps_its_newest_spans_and_spares_other_live_runs),
+        scratch_test(the_cap_is_the_stores_until_a_writer_is_given_one),
+        scratch_test(a_large_store_whose_cap_was_never_recorded_is_not_cut),
         scratch_test(a_span_larger_than_the_store_evicts_nothing),
         scratch_test(files_removed_by_hand_make_room),
         scratch_test(the_number_of_files_is_capped_too),

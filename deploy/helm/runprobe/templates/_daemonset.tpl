@@ -60,6 +60,12 @@ spec:
             - name: NODE_IP
               valueFrom:
                 fieldRef: {fieldPath: status.hostIP}
+            {{- with $values.scrape }}
+            {{- if not (or .enabled .annotations .podMonitor.enabled .from) }}
+            # The kubelet needs the port, but metrics name every namespace on the node.
+            - {name: RUNPROBE_PRIVATE_METRICS, value: "true"}
+            {{- end }}
+            {{- end }}
             {{- include "runprobe.otelEnv" $values.otel | trim | nindent 12 }}
             {{- with $values.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -70,22 +76,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml .resources | nindent 12 }}
-          securityContext:
-            # Kubernetes gives added capabilities to no other user.
-            runAsUser: 0
-            runAsGroup: 0
-            privileged: false
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-              add: [{{ join ", " .capabilities }}]
-            seccompProfile: {type: RuntimeDefault}
-            {{- range $key := list "seLinuxOptions" "appArmorProfile" }}
-            {{- with get $values.privileges $key }}
-            {{ $key }}: {{ toJson . }}
-            {{- end }}
-            {{- end }}
+          {{- include "runprobe.nodeSecurity" . | nindent 10 }}
           volumeMounts:
             - {name: config, mountPath: /etc/runprobe, readOnly: true}
             - {name: store, mountPath: /var/lib/runprobe}
@@ -104,6 +95,19 @@ spec:
             {{- if $values.otel.tlsSecret.name }}
             - {name: tls, mountPath: /etc/runprobe-tls, readOnly: true}
             {{- end }}
+        {{- if .writesCgroups }}
+        # Puts the values back while the other container is dead or stuck.
+        - name: guard
+          {{- include "runprobe.image" . | nindent 10 }}
+          args: [balance, --guard, --state-dir=/run/runprobe, --cgroup-root=/host/sys/fs/cgroup]
+          resources:
+            requests: {cpu: 5m, memory: 16Mi}
+            limits: {memory: 128Mi}
+          {{- include "runprobe.nodeSecurity" (dict "root" .root) | nindent 10 }}
+          volumeMounts:
+            - {name: state, mountPath: /run/runprobe}
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup}
+        {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "runprobe.objectName" . }}}
@@ -120,6 +124,28 @@ spec:
         - name: tls
           secret: {secretName: {{ quote . }}}
         {{- end }}
+{{- end -}}
+
+{{/* Takes `root` and `capabilities`. */}}
+{{- define "runprobe.nodeSecurity" -}}
+securityContext:
+  # Kubernetes gives added capabilities to no other user.
+  runAsUser: 0
+  runAsGroup: 0
+  privileged: false
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+    {{- with .capabilities }}
+    add: [{{ join ", " . }}]
+    {{- end }}
+  seccompProfile: {type: RuntimeDefault}
+  {{- range $key := list "seLinuxOptions" "appArmorProfile" }}
+  {{- with get $.root.Values.privileges $key }}
+  {{ $key }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
 {{- end -}}
 
 {{- define "runprobe.affinity" -}}

@@ -33,6 +33,8 @@ spec:
             - --listen=:9465
             {{- if .tokenSecret.name }}
             - --token-file=/etc/runprobe-token/{{ .tokenSecret.key }}
+            {{- else }}
+            - --allow-anonymous
             {{- end }}
           {{- with .extraEnv }}
           env:
