@@ -12,16 +12,29 @@ ARCH ?= $(shell uname -m)
 .SECONDARY:
 .PHONY: all install deps clean
 
-# A layer may use only the layers in its list. Unit tests link nothing else, which enforces it.
-LAYERS := cli balance report probe otlp model mapping base
-USES_base := base
-USES_mapping := mapping base
-USES_model := model base
-USES_otlp := otlp model base
-USES_probe := probe model base
-USES_report := report otlp model base
-USES_balance := balance model base
-USES_cli := $(LAYERS)
+# What each folder's files may include, beside their own folder and base. `make lint` checks it, and
+# a unit test links no more than follows from it. A name with a slash is one header.
+LAYERS := cli exec balancer web agent reader config balance render report remote export store \
+	otlp record probe rules model mapping net base
+INCLUDES_mapping := net
+INCLUDES_model := mapping/identity.h mapping/limits.h
+INCLUDES_rules := model
+INCLUDES_probe := bpf model
+INCLUDES_record := model rules
+INCLUDES_otlp := proto model
+INCLUDES_store := otlp model
+INCLUDES_export := store otlp net model
+INCLUDES_remote := otlp net model
+INCLUDES_report := rules store remote otlp model
+INCLUDES_render := report model proto
+INCLUDES_balance := mapping model
+INCLUDES_config := balance mapping model
+INCLUDES_reader := config report remote store mapping model
+INCLUDES_agent := config probe record export store otlp mapping net model
+INCLUDES_web := config reader render report mapping net model
+INCLUDES_balancer := agent config balance probe otlp mapping model
+INCLUDES_exec := agent config render report probe mapping model
+INCLUDES_cli := $(filter-out cli,$(LAYERS))
 
 PROTOS := $(wildcard proto/*.proto)
 PROTO_SOURCES := $(PROTOS:proto/%.proto=$(BUILD)/gen/proto/%.pb-c.c)
@@ -30,10 +43,11 @@ sources = $(if $(filter mapping,$1),$(wildcard mapping/*.c),\
 	$(filter-out %/main.c,$(wildcard exporter/$1/*.c)))
 objects = $(patsubst %.c,$2/%.o,$(call sources,$1)) \
 	$(if $(filter otlp,$1),$(PROTOS:proto/%.proto=$2/proto/%.pb-c.o))
-archives = $(foreach layer,$(USES_$1),$2/lib$(layer).a)
+reach = $1 $(foreach layer,$(filter $(LAYERS),$(INCLUDES_$1)),$(call reach,$(layer)))
+archives = $(patsubst %,$2/lib%.a,$(filter $(foreach layer,$1,$(call reach,$(layer))) base,$(LAYERS)))
 
 PACKAGES := libbpf libelf libprotobuf-c libcurl jansson yaml-0.1 libmicrohttpd libevent_core \
-	libcrypto zlib
+	libcrypto zlib libcap libutf8proc
 # gRPC is loaded at run time, as libgrpc.so.MAJOR.
 GRPC_SONAME = $(basename $(basename $(notdir $(realpath \
 	$(shell $(CC) -print-file-name=libgrpc.so 2>/dev/null)))))
@@ -55,7 +69,7 @@ $(BUILD)/runprobe: $(BUILD)/obj/exporter/cli/main.o $(call archives,cli,$(BUILD)
 
 # One set of objects and archives: $1 is its folder, $2 its compiler and flags.
 define flavour
-$1/%.o: %.c
+$1/%.o: %.c | $(PROTO_SOURCES)
 	@mkdir -p $$(@D)
 	$2 -std=gnu11 $$(CPPFLAGS) $$(WARNINGS) -MD -MP -c -o $$@ $$<
 $1/proto/%.o: $(BUILD)/gen/proto/%.c | $(PROTO_SOURCES)
@@ -65,9 +79,8 @@ $(foreach layer,$(LAYERS),$(eval $1/lib$(layer).a: $(call objects,$(layer),$1)))
 $1/lib%.a:
 	@rm -f $$@
 	$$(AR) rcs $$@ $$^
-$(call objects,otlp,$1): | $(PROTO_SOURCES)
 $(call objects,probe,$1): | $(SKELETONS)
-$1/exporter/report/html_page.o: exporter/report/html.css
+$1/exporter/render/html_page.o: exporter/render/html.css
 -include $(shell find $1 -name '*.d' 2>/dev/null)
 endef
 $(eval $(call flavour,$(BUILD)/obj,$$(CC) $$(CFLAGS)))

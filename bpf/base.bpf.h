@@ -32,7 +32,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct probe_config config = {};
 __u64 losses[LOSS_COUNT];
-__u64 sightings_made; /* so that user space reads them before the map is full */
+__u64 parties_added; /* so that user space reads them before the map is full */
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

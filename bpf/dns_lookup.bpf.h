@@ -53,7 +53,7 @@ static __always_inline void note_search_miss(const struct search_key *key,
                                              const struct dns_message *query, __u64 name_size,
                                              __u64 wait_ns, __u64 end_ns)
 {
-    struct search *search = find_or_add(&searches, key, &empty_tally, LOSS_SIGHTINGS_FULL);
+    struct search *search = find_or_add(&searches, key, &empty_tally, LOSS_PARTIES_FULL);
 
     if (!search)
         return;

@@ -3,7 +3,7 @@
 
 #include "bpf/dns_lookup.bpf.h"
 
-#define MAX_MESSAGES_A_SEGMENT 128
+#define MAX_MESSAGES_PER_SEGMENT 128
 
 struct stream {
     __u32 next_sequence;
@@ -158,7 +158,7 @@ static __noinline void read_segment(struct __sk_buff *skb, __u32 tcp_at,
     stream->message.cgroup = bpf_skb_cgroup_id(skb);
     stream->message.server = *server;
     stream->message.over_tcp = true;
-    for (int step = 0; step < MAX_MESSAGES_A_SEGMENT; step++)
+    for (int step = 0; step < MAX_MESSAGES_PER_SEGMENT; step++)
         if (!dns_stream_step(skb, stream, egress))
             return;
     stream->in_step = false;

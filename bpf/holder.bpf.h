@@ -54,10 +54,10 @@ static __always_inline void charge_holder(struct thread_slot *slot, struct task_
     if (holder->kind == HOLDER_UNNAMED && holder->cgroup == slot->cgroup) {
         holder->kind = HOLDER_OWN_CGROUP;
     } else if (holder->kind == HOLDER_UNNAMED) {
-        struct sighting *sighting =
-            sighting_add(&(struct sighting_key){slot->cgroup, {holder->cgroup, 0}}, ns);
-        if (sighting) {
-            copy_comm(sighting->label, holder->comm);
+        struct party_total *party =
+            party_add(&(struct party_key){slot->cgroup, {holder->cgroup, 0}}, ns);
+        if (party) {
+            copy_comm(party->label, holder->comm);
             holder->kind = HOLDER_SIGHTED;
         }
     }

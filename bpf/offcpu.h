@@ -38,7 +38,7 @@ enum holder {
     HOLDER_NONE, /* it was idle, or the wait was no longer than a wake-up takes */
     HOLDER_OWN_CGROUP,
     HOLDER_KERNEL,
-    HOLDER_UNNAMED, /* another cgroup, when there was no room for a sighting */
+    HOLDER_UNNAMED, /* another cgroup, when there was no room for a party */
     HOLDERS_IN_SLOT,
     HOLDER_SIGHTED = HOLDERS_IN_SLOT,
 };

@@ -58,12 +58,12 @@ struct tally {
 };
 
 /* Who else was involved: a peer, a CPU's holder. The set is open, so reading empties the map. */
-struct sighting_key {
+struct party_key {
     __u64 cgroup;
     __u64 other[2];
 };
 
-struct sighting {
+struct party_total {
     __u64 amount;
     char label[COMM_SIZE];
 };
@@ -77,7 +77,7 @@ struct event_header {
 enum loss {
     LOSS_TALLIES_FULL,
     LOSS_RING_FULL,
-    LOSS_SIGHTINGS_FULL,
+    LOSS_PARTIES_FULL,
     LOSS_TRACKING_FULL, /* no room for a thread, a query or a connection */
     LOSS_UNMATCHED,     /* an end whose start was not kept */
     LOSS_MALFORMED,

@@ -7,7 +7,7 @@
 
 /* Preallocated, as the scheduler's hook must never allocate. Sized by user space. */
 BPF_TABLE(tallies, BPF_MAP_TYPE_HASH, struct tally_key, struct tally, 1, 0);
-BPF_TABLE(sightings, BPF_MAP_TYPE_HASH, struct sighting_key, struct sighting, 1, 0);
+BPF_TABLE(parties, BPF_MAP_TYPE_HASH, struct party_key, struct party_total, 1, 0);
 
 static const struct tally empty_tally;
 
@@ -46,16 +46,16 @@ static __always_inline void tally_sample(struct tally *tally, __u64 ns)
         __sync_fetch_and_add(&tally->buckets[bucket], 1);
 }
 
-static __always_inline struct sighting *sighting_add(const struct sighting_key *key, __u64 amount)
+static __always_inline struct party_total *party_add(const struct party_key *key, __u64 amount)
 {
-    struct sighting *sighting = find_or_add(&sightings, key, &empty_tally, LOSS_SIGHTINGS_FULL);
+    struct party_total *party = find_or_add(&parties, key, &empty_tally, LOSS_PARTIES_FULL);
 
-    if (!sighting)
+    if (!party)
         return NULL;
-    if (!sighting->amount)
-        __sync_fetch_and_add(&sightings_made, 1);
-    __sync_fetch_and_add(&sighting->amount, amount);
-    return sighting;
+    if (!party->amount)
+        __sync_fetch_and_add(&parties_added, 1);
+    __sync_fetch_and_add(&party->amount, amount);
+    return party;
 }
 
 /*

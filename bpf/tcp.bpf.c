@@ -38,7 +38,7 @@ static __always_inline void read_peer(const struct sock_common *common, struct e
 static __always_inline void record(__u64 cgroup, const struct retransmit *retransmit)
 {
     struct tally *tally = tally_of(cgroup, retransmit->phase, 0);
-    struct sighting_key peer = {.cgroup = cgroup};
+    struct party_key peer = {.cgroup = cgroup};
 
     if (!tally)
         return;
@@ -53,7 +53,7 @@ static __always_inline void record(__u64 cgroup, const struct retransmit *retran
         tally_add(tally, TCP_PROBE_NS, retransmit->timer_ns);
     }
     __builtin_memcpy(peer.other, retransmit->peer.address, sizeof(peer.other));
-    sighting_add(&peer, retransmit->segments);
+    party_add(&peer, retransmit->segments);
 
     struct tcp_event *event = event_begin(tally, cgroup, retransmit->timer_ns, sizeof(*event));
     if (!event)

@@ -1,15 +1,7 @@
 /* Where the API server is and how to log in to it. */
 #pragma once
 
-#include "exporter/base/error.h"
-
-/* All but `server` may be NULL. */
-struct kube_config {
-    char *server;                 /* https://..., with no slash at its end */
-    char *ca, *certificate, *key; /* PEM text */
-    char *token, *token_file;
-    char *kubeconfig, *account_dir; /* one of them: where it was read */
-};
+#include "mapping/kube_config_file.h"
 
 /*
  * From a kubeconfig's current context or, with NULL, from the pod's service account. Returns

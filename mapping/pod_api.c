@@ -5,11 +5,11 @@
 
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
+#include "exporter/net/http.h"
 #include "mapping/json_split.h"
 #include "mapping/label_keys.h"
 #include "mapping/pod.h"
 #include "mapping/pod_fields.h"
-#include "mapping/url.h"
 
 enum {
     PAGE_SIZE = 250,

@@ -1,7 +1,7 @@
 /* The three requests made of the API server. Each queues what it reads. */
 #pragma once
 
-#include "exporter/base/http.h"
+#include "exporter/net/http.h"
 #include "mapping/kube_config.h"
 #include "mapping/pod_queue.h"
 #include "mapping/pod_rules.h"

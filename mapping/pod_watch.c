@@ -212,13 +212,6 @@ int pod_watch_new(struct kube_config *config, const struct pod_watch_options *op
     return 0;
 }
 
-int pod_watch_start(struct kube_config *config, const char *node_name, struct pod_watch **ret_watch,
-                    struct error *error)
-{
-    return pod_watch_new(config, &(struct pod_watch_options){.node_name = node_name}, ret_watch,
-                         error);
-}
-
 void pod_watch_free(struct pod_watch *watch)
 {
     if (!watch)

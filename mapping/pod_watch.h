@@ -30,11 +30,9 @@ struct pod_watch_options {
     bool reads_node;                       /* for pod_watch_node() */
 };
 
-/* Both take `config`, also when they fail. */
+/* Takes `config`, also when it fails. */
 int pod_watch_new(struct kube_config *config, const struct pod_watch_options *options,
                   struct pod_watch **ret_watch, struct error *error);
-int pod_watch_start(struct kube_config *config, const char *node_name, struct pod_watch **ret_watch,
-                    struct error *error);
 /* Cancels the request under way, so it returns at once. */
 void pod_watch_free(struct pod_watch *watch);
 DEFINE_AUTO(struct pod_watch *, pod_watch_free)

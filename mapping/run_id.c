@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 #include "exporter/base/text.h"
-#include "mapping/url.h"
+#include "exporter/net/http.h"
 
 enum { UUID_BYTES = 16, DASHED_LENGTH = 36, MAX_TYPED = 2048 };
 

@@ -1,11 +1,13 @@
 # Tests, linters and the demo. Each public target installs what it needs first.
-.PHONY: test test-programs test-e2e test-vm test-vm-more test-deps lint format demo
+.PHONY: check test test-programs test-e2e test-vm test-vm-more test-deps lint format demo
 
 JOBS := -j$(shell nproc)
 VENV := $(BUILD)/venv
 export RUNPROBE_BUILD := $(abspath $(BUILD))
 QUIET := --no-print-directory -s $(JOBS)
 PYTEST = $(VENV)/bin/python -B -m pytest -c tests/pytest.ini
+# Most tests wait more than they compute.
+AT_ONCE := -n $(shell echo $$((2 * $$(nproc)))) --maxprocesses 8
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(eval $(call flavour,$(BUILD)/san,$$(CC) $(SANITIZE)))
@@ -16,7 +18,8 @@ UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/san/%,$(wildcard tests/unit/*/*.c))
 # tests/fuzz/LAYER/*.c are libFuzzer targets.
 FUZZ_PROGRAMS := $(patsubst %.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*/*.c))
 WORKLOADS := $(patsubst %.c,$(BUILD)/obj/%,$(wildcard tests/workloads/*.c))
-layer_of = $(notdir $(patsubst %/,%,$(dir $1)))
+# What is recorded is checked by reading it back.
+layer_of = $(patsubst record,record report,$(notdir $(patsubst %/,%,$(dir $1))))
 
 .SECONDEXPANSION:
 $(UNIT_PROGRAMS): %: %.o $$(call archives,$$(call layer_of,$$@),$(BUILD)/san)
@@ -78,17 +81,32 @@ C_FILES = $(shell find bpf exporter mapping tests -name '*.[ch]')
 SHELL_FILES = .ci/run $(addprefix deploy/deb/,postinst prerm postrm) \
 	$(shell find deploy tests -name '*.sh')
 
+comma := ,
+space := $() $()
+INCLUDES = $(foreach layer,$(LAYERS),$(layer)=$(subst $(space),$(comma),$(INCLUDES_$(layer))))
+LINTED = $(C_FILES)
+
 lint: test-deps
 	@$(MAKE) $(QUIET) $(PROTO_SOURCES) $(SKELETONS)
 	@clang-format --dry-run --Werror $(C_FILES)
-	@$(MAKE) $(QUIET) -k $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+	@$(VENV)/bin/python -B tests/lint/includes.py $(INCLUDES)
+	@$(MAKE) $(QUIET) -k all $(addprefix tidy/,$(filter %.c,$(LINTED)))
 	shellcheck $(SHELL_FILES)
 	$(VENV)/bin/ruff check tests
 	$(VENV)/bin/ruff format --check tests
 
 tidy/%:
-	@out=$$(clang-tidy --quiet $* -- \
-		$(if $(filter bpf/%,$*),$(BPF_FLAGS),-std=gnu11 $(CPPFLAGS)) 2>&1) || { echo "$$out"; exit 1; }
+	@tests/lint/tidy.sh $* $(if $(filter bpf/%,$*),$(BPF_FLAGS),-std=gnu11 $(CPPFLAGS))
+
+# What is not committed, or else the last commit. A header stands for its .c file.
+CHANGED = $(or $(shell git status --porcelain -uall | awk '{print $$NF}'),\
+	$(shell git show --name-only --format=))
+
+check: test-deps
+	@$(MAKE) --no-print-directory -s lint LINTED='$(filter $(CHANGED:.h=.c),$(C_FILES))'
+	@$(MAKE) $(QUIET) all $(UNIT_PROGRAMS) $(WORKLOADS)
+	$(PYTEST) -q $(AT_ONCE) tests/unit --ignore tests/unit/test_races.py
+	$(PYTEST) -q tests/kernel/test_smoke.py
 
 format: test-deps
 	clang-format -i $(C_FILES)

@@ -72,7 +72,7 @@ static void add_event(const struct action *action, const struct action_subject *
                       uint64_t wall_offset_ns, struct arena *arena, struct span *span)
 {
     struct span_event *event = ARENA_APPEND(arena, span->events, span->event_count);
-    char name[ATTR_KEY_SIZE];
+    char name[64];
 
     if (!event)
         return;
@@ -114,9 +114,7 @@ void action_log_to_span(struct action_log *log, const struct action_subject *sub
     span->start_ns = log->start_ns + wall_offset_ns;
     span->end_ns = log->end_ns + wall_offset_ns;
     span->dropped_events = log->dropped_events;
-    attrs_set_string(arena, &span->resource, "k8s.namespace.name", pod->namespace);
-    attrs_set_string(arena, &span->resource, "k8s.pod.name", pod->name);
-    attrs_set_string(arena, &span->resource, "k8s.pod.uid", pod->uid);
+    span_set_pod(arena, span, pod);
     attrs_set_string(arena, &span->attrs, "ml.run.id", pod->run.id);
     attrs_set_int(arena, &span->attrs, "runprobe.schema", SPAN_SCHEMA);
     attrs_set_string(arena, &span->attrs, "runprobe.span.kind", "balance");

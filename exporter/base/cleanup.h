@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* `AUTO(store_free) struct store *store = NULL;` needs a DEFINE_AUTO(struct store *, store_free).

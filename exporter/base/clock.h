@@ -16,3 +16,9 @@ static inline double seconds_of(uint64_t ns)
 {
     return (double)ns / (double)NS_PER_S;
 }
+
+/* 0 for what is not a duration. */
+static inline uint64_t ns_of(double seconds)
+{
+    return seconds > 0 && seconds < 1.8e10 ? (uint64_t)(seconds * (double)NS_PER_S + 0.5) : 0;
+}

@@ -41,29 +41,13 @@ static size_t problem_line(const yaml_parser_t *parser, const struct source *sou
     return line;
 }
 
-/* libyaml's own words do not name the usual accidents of pasting. */
-static const char *problem_hint(const yaml_parser_t *parser, const struct source *source)
-{
-    if (parser->error == YAML_READER_ERROR)
-        return "; save the file as UTF-8 text";
-    if (strstr(source->text, "\n\t"))
-        return "; indent with spaces, not tabs";
-    if (strstr(source->text, "\u00a0"))
-        return "; replace the file's no-break spaces with plain ones";
-    if (strstr(source->text, "```"))
-        return "; remove the ``` lines";
-    if (strstr(source->text, " //") || strstr(source->text, "\n//"))
-        return "; start a comment with #, not //";
-    return "";
-}
-
 static int syntax_error(const yaml_parser_t *parser, const struct source *source,
                         struct error *error)
 {
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         return error_no_memory(error);
-    return error_set(error, -EBADMSG, "%s:%zu: not valid YAML: %s%s", source->path,
-                     problem_line(parser, source), parser->problem, problem_hint(parser, source));
+    return error_set(error, -EBADMSG, "%s:%zu: not valid YAML: %s", source->path,
+                     problem_line(parser, source), parser->problem);
 }
 
 static int check_event(const yaml_event_t *event, struct shape *shape, struct error *error)

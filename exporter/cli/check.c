@@ -2,8 +2,8 @@
 #include <jansson.h>
 #include <sys/utsname.h>
 
+#include "exporter/agent/recorder.h"
 #include "exporter/cli/commands.h"
-#include "exporter/cli/recorder.h"
 
 enum { LARGE_HOST_CPUS = 256 };
 

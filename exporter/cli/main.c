@@ -1,12 +1,17 @@
 #include <string.h>
 
+#include "exporter/agent/agent.h"
+#include "exporter/balancer/loop.h"
 #include "exporter/base/log.h"
 #include "exporter/cli/commands.h"
-#include "exporter/cli/exec_link.h"
+#include "exporter/config/load.h"
+#include "exporter/exec/exec.h"
+#include "exporter/exec/link.h"
+#include "exporter/web/server.h"
 
 static const struct command {
     const char *name, *operands, *summary;
-    int (*run)(const struct settings *settings);
+    command_main *run;
 } commands[] = {
     [COMMAND_AGENT] = {"agent", "", "Watch this node's pods; export metrics and each run's spans",
                        command_agent},

@@ -5,8 +5,8 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/units.h"
 #include "exporter/cli/commands.h"
-#include "exporter/cli/reading.h"
-#include "exporter/report/html.h"
+#include "exporter/reader/reading.h"
+#include "exporter/render/html.h"
 #include "mapping/run_id.h"
 
 #define FIRST_PAUSE_NS (250 * NS_PER_MS)

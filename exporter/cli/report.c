@@ -1,11 +1,11 @@
 #include <string.h>
 
 #include "exporter/cli/commands.h"
-#include "exporter/cli/reading.h"
+#include "exporter/reader/reading.h"
+#include "exporter/render/html.h"
+#include "exporter/render/text.h"
 #include "exporter/report/compare.h"
-#include "exporter/report/html.h"
 #include "exporter/report/json.h"
-#include "exporter/report/text.h"
 
 struct range {
     uint64_t from_ns, to_ns;

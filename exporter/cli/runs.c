@@ -1,8 +1,7 @@
 #include "exporter/cli/commands.h"
-#include "exporter/cli/reading.h"
+#include "exporter/reader/reading.h"
+#include "exporter/render/text.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_list.h"
-#include "exporter/report/text.h"
 
 int command_runs(const struct settings *settings)
 {
@@ -13,7 +12,7 @@ int command_runs(const struct settings *settings)
     size_t count;
 
     if (reading_open_source(settings, &source, &error) < 0 ||
-        runs_list(source, settings->namespaces, settings->limit, &arena, &runs, &count, &error) < 0)
+        reading_list_runs(settings, source, settings->limit, &arena, &runs, &count, &error) < 0)
         return command_fail(&error);
     json_auto_t *list = runs_json(runs, count);
     if (settings->format == FORMAT_JSON)

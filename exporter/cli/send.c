@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
+#include "exporter/base/caller.h"
 #include "exporter/base/clock.h"
-#include "exporter/cli/caller.h"
 #include "exporter/cli/commands.h"
-#include "exporter/otlp/sender.h"
-#include "exporter/otlp/store_reader.h"
+#include "exporter/export/sender.h"
+#include "exporter/store/source.h"
 #include "mapping/run_id.h"
 
 /* It gives up when the receiver has taken nothing for this long. */
@@ -28,24 +28,19 @@ static int send_span(void *context, const struct span *span)
     return 0;
 }
 
-static int send_trace(struct sending *sending, const char *dir, int64_t slice, struct error *error)
+static int send_from(struct sending *sending, const char *const *dirs, struct error *error)
 {
-    size_t damaged = 0;
-    int result = store_read_trace(dir, &sending->run, slice, send_span, sending, &damaged, error);
-
-    sending->damaged += damaged;
-    return result == -ENOENT ? 0 : result;
-}
-
-static int send_from(struct sending *sending, const char *dir, struct error *error)
-{
-    AUTO(free) int64_t *slices = NULL;
+    AUTO(span_source_free) struct span_source *source = NULL;
+    AUTO_ARENA arena = {0};
+    struct store_file *files = NULL;
     size_t count = 0;
-    int result = store_list_slices(dir, &sending->run, &slices, &count, error)
-                     ?: send_trace(sending, dir, STORE_RUN_TRACE, error);
+    int result = source_store_new(dirs, &source) < 0
+                     ? error_no_memory(error)
+                     : source_store_list(source, &sending->run, &arena, &files, &count, error);
 
     for (size_t i = 0; result == 0 && i < count; i++)
-        result = send_trace(sending, dir, slices[i], error);
+        result = source->read_trace(source, &sending->run, files[i].slice, send_span, sending,
+                                    &sending->damaged, error);
     return result;
 }
 
@@ -71,8 +66,7 @@ static int send_run(const struct settings *settings, const struct otlp_config *c
 
     run_id_to_trace(id, sending.run.bytes);
     store_choice_make(settings->store, &stores);
-    for (const char **dir = stores.dirs; result == 0 && *dir; dir++)
-        result = send_from(&sending, *dir, error);
+    result = result ?: send_from(&sending, stores.dirs, error);
     if (sending.damaged)
         log_warn("%zu stored spans are damaged, and cannot be sent", sending.damaged);
     if (result == 0 && !sending.spans)

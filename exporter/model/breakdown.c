@@ -111,6 +111,11 @@ void breakdowns_done(struct breakdown *breakdowns)
     }
 }
 
+static bool key_is_time(const char *key)
+{
+    return text_ends_with(key, "_s");
+}
+
 json_t *json_of_total(const char *key, uint64_t value)
 {
     return key_is_time(key) ? json_real(seconds_of(value)) : json_integer((json_int_t)value);

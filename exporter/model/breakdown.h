@@ -4,17 +4,7 @@
 #include <jansson.h>
 #include <stddef.h>
 
-#include "exporter/model/totals.h"
-
-enum breakdown_kind {
-    BREAKDOWN_THREADS,    /* CPU time, then each enum reason */
-    BREAKDOWN_CONTAINERS, /* the same; the note is the role */
-    BREAKDOWN_NEIGHBORS,
-    BREAKDOWN_FILESYSTEMS,
-    BREAKDOWN_PEERS,
-    BREAKDOWN_DISKS, /* enum disk_column; the note is the type */
-    BREAKDOWN_KINDS,
-};
+#include "exporter/model/quantities.h"
 
 enum disk_column {
     DISK_TIME,
@@ -42,7 +32,7 @@ struct breakdown {
 };
 
 struct breakdown_info {
-    const char *name; /* its attribute is runprobe.NAME, and its key in a report NAME */
+    const char *name; /* its key in a report */
     const char *note_key;
     const char *columns[ROW_COLUMNS];
     int ranked_columns; /* rows rank by the sum of this many first columns */
@@ -62,5 +52,5 @@ void breakdowns_done(struct breakdown *breakdowns);
 json_t *breakdown_to_json(const struct breakdown *breakdowns, enum breakdown_kind kind);
 void breakdown_add_json(struct breakdown *breakdowns, enum breakdown_kind kind, const json_t *rows);
 
-/* A number of nanoseconds as seconds if `key` says so, or else a count. */
+/* Seconds if `key` ends in _s, or else a count. */
 json_t *json_of_total(const char *key, uint64_t value);

@@ -1,38 +1,40 @@
 /* Durations in buckets that end at 2^-18, 2^-17, ... 2^6 seconds, and one for the rest. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
+
+#include "exporter/base/arena.h"
 
 enum { HISTOGRAM_BUCKETS = 26, HISTOGRAM_FIRST_EXPONENT = -18 };
 
-enum histogram_kind {
-    HISTOGRAM_DNS,
-    HISTOGRAM_OFFCPU,
-    HISTOGRAM_READ,
-    HISTOGRAM_WRITE,
-    HISTOGRAM_FLUSH,
-    HISTOGRAM_KINDS,
-};
+/* clang-format off */
+#define HISTOGRAM_ROWS(ROW) \
+    ROW(DNS, "dns") ROW(OFFCPU, "offcpu") ROW(READ, "read") ROW(WRITE, "write") ROW(FLUSH, "flush")
+/* clang-format on */
 
-static inline const char *histogram_kind_name(enum histogram_kind kind)
-{
-    static const char *const names[HISTOGRAM_KINDS] = {"dns", "offcpu", "read", "write", "flush"};
-
-    return names[kind];
-}
+#define HISTOGRAM_ID(id, name) HISTOGRAM_##id,
+enum histogram_kind { HISTOGRAM_ROWS(HISTOGRAM_ID) HISTOGRAM_KINDS };
 
 struct histogram {
     enum histogram_kind kind;
-    const char *label; /* static: the outcome, the reason or the device's type */
+    const char *label; /* the outcome, the reason or the device's type */
     uint64_t sum_ns;
     uint64_t bytes;
     uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 
-static inline void histogram_merge(struct histogram *into, const struct histogram *from)
-{
-    into->sum_ns += from->sum_ns;
-    into->bytes += from->bytes;
-    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
-        into->buckets[i] += from->buckets[i];
-}
+/* One for each kind and label. Starts as {0}; free `items`. */
+struct histograms {
+    struct histogram *items;
+    size_t count;
+};
+
+/* A new label is copied into `arena`, or with NULL is static. */
+void histograms_add(struct histograms *histograms, const struct histogram *added,
+                    struct arena *arena);
+/* By label: [first bucket, its count, the next one's, ...] if `packed`, and else every count. */
+json_t *histograms_to_json(const struct histograms *histograms, enum histogram_kind kind,
+                           bool packed);
+void histograms_add_packed(struct histograms *histograms, enum histogram_kind kind, json_t *labels,
+                           struct arena *arena);

@@ -1,24 +1,6 @@
 #include "exporter/model/measures.h"
 
-#include <string.h>
 #include <sys/param.h>
-
-void measures_add_histogram(struct measures *measures, const struct histogram *histogram)
-{
-    for (size_t i = 0; i < measures->histogram_count; i++) {
-        struct histogram *kept = &measures->histograms[i];
-        if (kept->kind == histogram->kind && strcmp(kept->label, histogram->label) == 0) {
-            histogram_merge(kept, histogram);
-            return;
-        }
-    }
-    struct histogram *grown =
-        reallocarray(measures->histograms, measures->histogram_count + 1, sizeof(*histogram));
-    if (!grown)
-        return;
-    measures->histograms = grown;
-    grown[measures->histogram_count++] = *histogram;
-}
 
 void measures_add_row(struct measures *measures, enum breakdown_kind kind, const char *name,
                       const char *note, const uint64_t values[ROW_COLUMNS])
@@ -27,7 +9,7 @@ void measures_add_row(struct measures *measures, enum breakdown_kind kind, const
         breakdown_add(measures->breakdowns, kind, name, note, values);
 }
 
-void measures_add_event(struct measures *measures, const struct event *event)
+void measures_add_event(struct measures *measures, const struct probe_event *event)
 {
     if (!measures->totals_only)
         event_list_add(&measures->events, event);
@@ -37,8 +19,8 @@ void measures_merge(struct measures *into, const struct measures *from)
 {
     for (int i = 0; i < TOTAL_COUNT; i++)
         into->totals[i] += from->totals[i];
-    for (size_t i = 0; i < from->histogram_count; i++)
-        measures_add_histogram(into, &from->histograms[i]);
+    for (size_t i = 0; i < from->histograms.count; i++)
+        histograms_add(&into->histograms, &from->histograms.items[i], NULL);
     if (into->totals_only)
         return;
     for (int i = 0; i < STALL_COUNT; i++)
@@ -55,12 +37,12 @@ bool measures_empty(const struct measures *measures)
     for (int i = 0; i < TOTAL_COUNT; i++)
         if (measures->totals[i])
             return false;
-    return measures->histogram_count == 0 && measures->events.count == 0;
+    return measures->histograms.count == 0 && measures->events.count == 0;
 }
 
 void measures_done(struct measures *measures)
 {
-    free(measures->histograms);
+    free(measures->histograms.items);
     breakdowns_done(measures->breakdowns);
     event_list_done(&measures->events);
     *measures = (struct measures){.totals_only = measures->totals_only};

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "exporter/model/breakdown.h"
-#include "exporter/model/event.h"
 #include "exporter/model/histogram.h"
 #include "exporter/model/loop.h"
+#include "exporter/model/probe_event.h"
 
 /* Starts as {0}. */
 struct measures {
     uint64_t totals[TOTAL_COUNT];
-    struct histogram *histograms;
-    size_t histogram_count;
+    struct histograms histograms;
 
     bool totals_only; /* nobody will read what follows, so it need not be filled */
     /* For each stall, the most that any one thread has had of it in this window. */
@@ -20,10 +19,9 @@ struct measures {
     struct event_list events;
 };
 
-void measures_add_histogram(struct measures *measures, const struct histogram *histogram);
 void measures_add_row(struct measures *measures, enum breakdown_kind kind, const char *name,
                       const char *note, const uint64_t values[ROW_COLUMNS]);
-void measures_add_event(struct measures *measures, const struct event *event);
+void measures_add_event(struct measures *measures, const struct probe_event *event);
 void measures_merge(struct measures *into, const struct measures *from);
 bool measures_empty(const struct measures *measures);
 /* Leaves it empty, with `totals_only` as it was. */

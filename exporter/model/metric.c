@@ -21,3 +21,19 @@ struct metric_point *metric_set_add(struct arena *arena, struct metric_set *set,
         point->value = value;
     return point;
 }
+
+void metric_set_put(struct arena *arena, struct metric_set *set, const struct metric *description,
+                    double value, const char *const *labels)
+{
+    struct metric_point *point = metric_set_add(arena, set, description, value);
+
+    for (; point && labels && labels[0]; labels += 2)
+        attrs_set_string(arena, &point->attrs, labels[0], labels[1]);
+}
+
+void metric_set_start_at(struct metric_set *set, uint64_t start_ns)
+{
+    for (size_t i = 0; i < set->count; i++)
+        for (size_t at = 0; at < set->metrics[i].point_count; at++)
+            set->metrics[i].points[at].start_ns = set->metrics[i].points[at].start_ns ?: start_ns;
+}

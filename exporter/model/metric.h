@@ -39,6 +39,22 @@ struct metric_set {
     size_t count;
 };
 
+#define METRIC_COUNT_OF(name, unit, description)                                                   \
+    {                                                                                              \
+        name, unit, description, METRIC_COUNTER, .integral = true                                  \
+    }
+#define METRIC_LEVEL_OF(name, unit, description)                                                   \
+    {                                                                                              \
+        name, unit, description, METRIC_GAUGE, .integral = true                                    \
+    }
+
 /* Appends a point to the metric that `description` names, adding that first. NULL on failure. */
 struct metric_point *metric_set_add(struct arena *arena, struct metric_set *set,
                                     const struct metric *description, double value);
+/* The same. `labels` is keys and values in turn, up to a NULL key; a NULL value is left out. */
+void metric_set_put(struct arena *arena, struct metric_set *set, const struct metric *description,
+                    double value, const char *const *labels);
+/* For the points that have no start yet. */
+void metric_set_start_at(struct metric_set *set, uint64_t start_ns);
+
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})

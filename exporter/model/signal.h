@@ -1,18 +1,19 @@
 /* The signals, by the names that flags, metrics and reports use. */
 #pragma once
 
-enum signal_id {
-    SIGNAL_DNS,
-    SIGNAL_TCP,
-    SIGNAL_OFFCPU,
-    SIGNAL_BLOCK,
-    SIGNAL_PROCESS,
-    SIGNAL_COUNT
-};
+/* clang-format off */
+#define SIGNAL_ROWS(ROW) \
+    ROW(DNS, "dns") ROW(TCP, "tcp") ROW(OFFCPU, "offcpu") ROW(BLOCK, "block") ROW(PROCESS, "process")
+/* clang-format on */
+
+#define SIGNAL_ID(id, name) SIGNAL_##id,
+enum signal_id { SIGNAL_ROWS(SIGNAL_ID) SIGNAL_COUNT };
+
+#define NAME_OF_ROW(id, name) name,
 
 static inline const char *signal_name(enum signal_id signal)
 {
-    static const char *const names[SIGNAL_COUNT] = {"dns", "tcp", "offcpu", "block", "process"};
+    static const char *const names[] = {SIGNAL_ROWS(NAME_OF_ROW)};
 
     return names[signal];
 }

@@ -1,6 +1,8 @@
 /* A span as it is stored, sent and read back. Its strings and arrays live in an arena. */
 #pragma once
 
+#include <string.h>
+
 #include "exporter/model/attrs.h"
 
 struct trace_id {
@@ -38,3 +40,27 @@ struct span {
     size_t link_count;
     const char *error; /* when set, the status is ERROR with this message */
 };
+
+/* The span is valid during the call only. A result other than 0 ends the reading. */
+typedef int (*span_visitor)(void *context, const struct span *span);
+
+/* At least the size of the span and its resource as packed OTLP protobuf. */
+size_t span_size(const struct span *span);
+
+/* Tells a run's pods apart: the pod's uid, or else the recording. */
+static inline const char *span_pod_key(const struct span *span)
+{
+    const char *uid = attrs_string(&span->resource, "k8s.pod.uid");
+
+    return uid[0] ? uid : attrs_string(&span->attrs, "runprobe.span.recording");
+}
+
+static inline bool span_is_digest(const struct span *span)
+{
+    return strcmp(attrs_string(&span->attrs, "runprobe.span.kind"), "digest") == 0;
+}
+
+static inline double event_seconds(const struct span_event *event)
+{
+    return attrs_number(&event->attrs, "runprobe.duration_s", 0);
+}

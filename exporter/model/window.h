@@ -1,13 +1,19 @@
-/* One pod's measures over one stretch of time, and the span that records them. */
+/* One pod's measures over one stretch of time. */
 #pragma once
 
-#include "exporter/model/cost.h"
 #include "exporter/model/measures.h"
-#include "exporter/model/span.h"
+#include "exporter/model/sum.h"
 #include "mapping/identity.h"
 #include "mapping/limits.h"
 
-enum { SPAN_SCHEMA = 1, WINDOW_MAX_EVENTS = 24 };
+enum { WINDOW_MAX_EVENTS = 24 };
+
+/* Of the job's own containers. */
+struct cost_evidence {
+    uint64_t totals[TOTAL_COUNT];
+    uint64_t worst_thread_ns[STALL_COUNT];
+    struct loop_candidates candidates;
+};
 
 struct window {
     const struct pod_identity *pod;
@@ -22,15 +28,10 @@ struct window {
     uint64_t lost[SIGNAL_COUNT]; /* on the whole node, during this window */
 };
 
-/* What the recorder adds. */
-struct window_context {
-    const struct attrs *resource;
-    const char *const *why_off; /* for each signal; NULL where it is on */
-    const char *run_url;
-    struct trace_id trace_id;
-    struct span_id span_id;
-};
-
-/* Ranks and trims the window's lists. Check the arena for failure. */
-void window_to_span(struct window *window, const struct window_context *context,
-                    struct arena *arena, struct span *ret_span);
+static inline void span_set_pod(struct arena *arena, struct span *span,
+                                const struct pod_identity *pod)
+{
+    attrs_set_string(arena, &span->resource, "k8s.namespace.name", pod->namespace);
+    attrs_set_string(arena, &span->resource, "k8s.pod.name", pod->name);
+    attrs_set_string(arena, &span->resource, "k8s.pod.uid", pod->uid);
+}

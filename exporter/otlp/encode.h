@@ -2,9 +2,17 @@
 #pragma once
 
 #include "exporter/model/metric.h"
-#include "exporter/otlp/env.h"
 #include "proto/metrics.pb-c.h"
 #include "proto/trace.pb-c.h"
+
+struct otlp_span_limits {
+    uint64_t attrs, events, links, event_attrs, link_attrs;
+    uint64_t value_length; /* in characters */
+};
+
+struct otlp_metric_options {
+    bool delta, exponential, exemplars;
+};
 
 /* `limits` is NULL to keep the whole span. */
 const ProtobufCMessage *encode_span(struct arena *arena, const struct span *span,

@@ -6,9 +6,6 @@
 
 enum { OTLP_JSON_MAX_BYTES = 32 << 20, OTLP_JSON_MAX_ATTRS = 1024 };
 
-/* The span is valid during the call only. A result other than 0 ends the reading. */
-typedef int (*span_visitor)(void *context, const struct span *span);
-
 /*
  * Visits no span unless the whole document is sound. Returns 0, -EBADMSG, -EMSGSIZE, -ENOMEM, or
  * the visitor's result, which leaves `error` alone.

@@ -1,4 +1,7 @@
-/* Any of our OTLP messages as OTLP/JSON, from its descriptor. */
+/*
+ * Any of our OTLP messages as OTLP/JSON, from its descriptor. Not through jansson, with which the
+ * same walk takes five times as long (188 us against 35 for a span of 8 KB), for every stored span.
+ */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>

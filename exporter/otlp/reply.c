@@ -90,17 +90,14 @@ void reply_read_json(const char *text, size_t size, struct outcome *outcome)
     json_decref(root);
 }
 
-void reply_hide_secrets(const struct otlp_target *target, struct outcome *outcome)
+void reply_hide_secret(const char *value, struct outcome *outcome)
 {
     enum { SHORTEST_SECRET = 8, TELLING_PREFIX = 16 };
+    const char *space = strrchr(value, ' '), *secret = space ? space + 1 : value;
+    size_t length = strnlen(secret, TELLING_PREFIX);
     char *text = outcome->why.text;
+    char *quote = length < SHORTEST_SECRET ? NULL : memmem(text, strlen(text), secret, length);
 
-    for (size_t i = 0; i < target->header_count; i++) {
-        const char *value = target->headers[i].value, *space = strrchr(value, ' ');
-        const char *secret = space ? space + 1 : value;
-        size_t length = strnlen(secret, TELLING_PREFIX);
-        char *quote = length < SHORTEST_SECRET ? NULL : memmem(text, strlen(text), secret, length);
-        if (quote)
-            memcpy(quote, "[...]", sizeof("[...]"));
-    }
+    if (quote)
+        memcpy(quote, "[...]", sizeof("[...]"));
 }

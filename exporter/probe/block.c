@@ -100,7 +100,7 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     measures_add_row(measures, BREAKDOWN_DISKS, disk, type, row);
 }
 
-static void on_event(struct probe *probe, const void *record, struct event *event,
+static void on_event(struct probe *probe, const void *record, struct probe_event *event,
                      struct measures *measures)
 {
     const struct block_event *request = record;
@@ -109,14 +109,14 @@ static void on_event(struct probe *probe, const void *record, struct event *even
     (void)probe;
     event->name = request->failed ? "runprobe.block.error" : "runprobe.block.slow";
     text_clean(disk, sizeof(disk), request->disk, COMM_SIZE);
-    event_set_string(event, "system.device", disk);
-    event_set_string(event, "runprobe.device.type", disk_type(disk));
-    event_set_string(event, "runprobe.block.operation", ops[request->op].name);
+    probe_event_set_string(event, "system.device", disk);
+    probe_event_set_string(event, "runprobe.device.type", disk_type(disk));
+    probe_event_set_string(event, "runprobe.block.operation", ops[request->op].name);
     if (request->op != BLOCK_FLUSH)
-        event_set_string(event, "disk.io.direction", ops[request->op].name);
-    event_set_int(event, "runprobe.block.bytes", request->bytes);
+        probe_event_set_string(event, "disk.io.direction", ops[request->op].name);
+    probe_event_set_int(event, "runprobe.block.bytes", request->bytes);
     if (request->split_known)
-        event_set_seconds(event, "runprobe.block.queue_s", request->queue_ns);
+        probe_event_set_seconds(event, "runprobe.block.queue_s", request->queue_ns);
     measures_add_event(measures, event);
 }
 
@@ -128,7 +128,7 @@ const struct probe_type block_probe = {
             {0},
         },
     .ring_size = 64 * 1024,
-    .tallies_a_cgroup = 1.5F,
+    .tallies_per_cgroup = 1.5F,
     .event_size = sizeof(struct block_event),
     .open = open_block,
     .on_tally = on_tally,

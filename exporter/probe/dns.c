@@ -43,7 +43,7 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
         totals[TOTAL_DNS_FAILURES] += count;
 }
 
-static void on_event(struct probe *probe, const void *record, struct event *event,
+static void on_event(struct probe *probe, const void *record, struct probe_event *event,
                      struct measures *measures)
 {
     static const char *const names[DNS_OUTCOMES] = {
@@ -57,11 +57,12 @@ static void on_event(struct probe *probe, const void *record, struct event *even
     (void)probe;
     event->name = names[query->outcome];
     dns_name_text(&query->head, name);
-    event_set_string(event, "dns.question.name", name);
-    event_set_string(event, "runprobe.dns.type", dns_type_text(&query->head, type));
-    event_set_string(event, "runprobe.dns.outcome", outcome_names[query->outcome]);
-    event_set_string(event, "network.peer.address", address_text(query->server.address, server));
-    event_set_string(event, "network.transport", query->over_tcp ? "tcp" : "udp");
+    probe_event_set_string(event, "dns.question.name", name);
+    probe_event_set_string(event, "runprobe.dns.type", dns_type_text(&query->head, type));
+    probe_event_set_string(event, "runprobe.dns.outcome", outcome_names[query->outcome]);
+    probe_event_set_string(event, "network.peer.address",
+                           address_text(query->server.address, server));
+    probe_event_set_string(event, "network.transport", query->over_tcp ? "tcp" : "udp");
     measures_add_event(measures, event);
 }
 
@@ -88,7 +89,7 @@ const struct probe_type dns_probe = {
         },
     .needs_net_admin = true,
     .ring_size = 128 * 1024,
-    .tallies_a_cgroup = 1,
+    .tallies_per_cgroup = 1,
     .event_size = sizeof(struct dns_event),
     .open = open_dns,
     .on_tally = on_tally,

@@ -1,10 +1,8 @@
 #include "exporter/probe/kernel_support.h"
 
 #include <bpf/btf.h>
-#include <linux/capability.h>
-#include <stdint.h>
 #include <string.h>
-#include <sys/syscall.h>
+#include <sys/capability.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -75,12 +73,13 @@ int kernel_tracepoint_arguments(const struct btf *btf, const char *name)
 
 int require_capability(int capability, struct error *error)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    cap_flag_value_t is_held = CAP_CLEAR, is_admin = CAP_CLEAR;
+    cap_t sets = cap_get_proc();
 
-    syscall(SYS_capget, &header, sets);
-    uint64_t held = (uint64_t)sets[1].effective << 32 | sets[0].effective;
-    if (held >> capability & 1 || held >> CAP_SYS_ADMIN & 1)
+    cap_get_flag(sets, capability, CAP_EFFECTIVE, &is_held);
+    cap_get_flag(sets, CAP_SYS_ADMIN, CAP_EFFECTIVE, &is_admin);
+    cap_free(sets);
+    if (is_held || is_admin)
         return 0;
     return error_set(error, -EPERM,
                      "missing CAP_%s; run with sudo, or grant BPF, PERFMON and NET_ADMIN",

@@ -13,7 +13,7 @@ struct loader {
     void *skeleton; /* the generated struct */
     struct bpf_object_skeleton *generic;
     struct probe_config *config;
-    const __u64 *losses, *sightings_made;
+    const __u64 *losses, *parties_added;
     int root_fd;
     struct bpf_link *links[LOADER_MAX_LINKS];
     size_t link_count;
@@ -29,7 +29,7 @@ struct loader {
                                         opened->skeleton,                                          \
                                         (void *)&opened->rodata->config,                           \
                                         opened->bss->losses,                                       \
-                                        &opened->bss->sightings_made,                              \
+                                        &opened->bss->parties_added,                               \
                                         .root_fd = -1};                                            \
         opened;                                                                                    \
     })

@@ -7,10 +7,10 @@
 enum {
     HASH_BUCKET = 16,
     HASH_ELEMENT_HEADER = 48,
-    FREE_LISTS_A_CPU = 64,
-    LRU_HELD_BY_A_CPU = 128, /* the map evicts to refill these, however few are in use */
+    FREE_LISTS_PER_CPU = 64,
+    LRU_HELD_PER_CPU = 128, /* the map evicts to refill these, however few are in use */
     ALLOCATOR_HEADER = 8,
-    ALLOCATOR_CACHE_A_CPU = 96 * 256,
+    ALLOCATOR_CACHE_PER_CPU = 96 * 256,
     RING_CONTROL_PAGES = 3,
 };
 
@@ -27,7 +27,7 @@ void maps_allow_for_cpus(struct bpf_object *object)
     bpf_object__for_each_map (map, object)
         if (is_lru_in_use(map))
             bpf_map__set_max_entries(map, bpf_map__max_entries(map) +
-                                              LRU_HELD_BY_A_CPU * sysconf(_SC_NPROCESSORS_ONLN));
+                                              LRU_HELD_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static uint64_t power_of_two_from(uint64_t size)
@@ -42,13 +42,13 @@ static uint64_t hash_memory(const struct bpf_map *map, uint64_t cpus)
                        roundup(bpf_map__value_size(map), 8);
 
     if (is_lru_in_use(map))
-        entries += LRU_HELD_BY_A_CPU * (cpus - sysconf(_SC_NPROCESSORS_ONLN));
+        entries += LRU_HELD_PER_CPU * (cpus - sysconf(_SC_NPROCESSORS_ONLN));
     uint64_t buckets = HASH_BUCKET * power_of_two_from(entries);
     if (bpf_map__map_flags(map) & BPF_F_NO_PREALLOC)
         return buckets + entries * power_of_two_from(element + ALLOCATOR_HEADER) +
-               cpus * ALLOCATOR_CACHE_A_CPU;
+               cpus * ALLOCATOR_CACHE_PER_CPU;
     /* Each CPU has a spare element for updates. */
-    return buckets + (entries + cpus) * element + cpus * FREE_LISTS_A_CPU;
+    return buckets + (entries + cpus) * element + cpus * FREE_LISTS_PER_CPU;
 }
 
 static uint64_t map_memory(const struct bpf_map *map, uint64_t cpus)

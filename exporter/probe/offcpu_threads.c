@@ -1,3 +1,5 @@
+#include "exporter/probe/offcpu_threads.h"
+
 #include <bpf/bpf.h>
 #include <string.h>
 #include <sys/param.h>
@@ -5,7 +7,6 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
-#include "exporter/probe/offcpu_reader.h"
 
 #include "bpf/offcpu.skel.h"
 
@@ -89,7 +90,7 @@ static void report_stuck(struct probe *probe, const struct thread_slot *slot, ui
         .reason = evidence->reason,
         .fs = evidence->fs,
     };
-    struct event event = {
+    struct probe_event event = {
         .end_ns = clock_monotonic_ns(), .duration_ns = open_ns, .severity = open_ns};
 
     memcpy(wait.comm, slot->comm, sizeof(wait.comm));
@@ -119,7 +120,7 @@ static void add_finished(const struct thread_totals *now, struct thread_totals *
         for (int i = 0; wait < COMMON_REASONS && i < BRIEF_BUCKETS; i++)
             any |= histogram.buckets[i] = (__u32)(now->brief[wait][i] - before->brief[wait][i]);
         if (any)
-            measures_add_histogram(measures, &histogram);
+            histograms_add(&measures->histograms, &histogram, NULL);
     }
     *before = *now;
 }

@@ -12,7 +12,7 @@ struct probe {
     struct tally_reading *readings;
     size_t tally_count;
     uint64_t events_skipped;
-    uint64_t sightings_read; /* of the loader's `sightings_made` */
+    uint64_t parties_read; /* of the loader's `parties_added` */
     uint64_t ticks;
     uint64_t window; /* counts up at each boundary */
     void *state;     /* the reader's own */
@@ -23,7 +23,7 @@ struct probe_type {
     const struct kernel_need *needs;
     bool needs_net_admin;
     uint32_t ring_size;
-    float tallies_a_cgroup, sightings_a_cgroup;
+    float tallies_per_cgroup, parties_per_cgroup;
     size_t event_size;
     /* Opens the object and sets what must be set before it is loaded. */
     int (*open)(struct probe *probe, const struct btf *btf);
@@ -31,16 +31,18 @@ struct probe_type {
     void (*on_tally)(struct probe *probe, const struct tally_key *key, const struct tally *growth,
                      struct measures *measures);
     /* `event` has its times; the reader names it, fills it and adds it to `measures`. */
-    void (*on_event)(struct probe *probe, const void *record, struct event *event,
+    void (*on_event)(struct probe *probe, const void *record, struct probe_event *event,
                      struct measures *measures);
-    void (*on_sighting)(struct probe *probe, const struct sighting_key *key,
-                        const struct sighting *sighting, struct measures *measures);
+    void (*on_party)(struct probe *probe, const struct party_key *key,
+                     const struct party_total *party, struct measures *measures);
     /* Between loading and attaching. */
     int (*prepare)(struct probe *probe);
     /* Once a second. True to ask for a reading soon. */
     bool (*tick)(struct probe *probe);
     /* Before the tallies are read. `last` is for the final reading. */
     void (*read)(struct probe *probe, bool last);
+    /* After the events are. */
+    void (*after_read)(struct probe *probe, bool last);
     void (*close)(struct probe *probe);
 };
 

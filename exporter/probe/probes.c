@@ -18,9 +18,9 @@ static const struct probe_type *const types[SIGNAL_COUNT] = {
 _Static_assert(PROBE_LOSS_KINDS == LOSS_COUNT + 1, "each of the probes' losses, and missed runs");
 
 const char *const probe_loss_names[PROBE_LOSS_KINDS] = {
-    [LOSS_TALLIES_FULL] = "totals_full",  [LOSS_RING_FULL] = "ring_full",
-    [LOSS_SIGHTINGS_FULL] = "names_full", [LOSS_TRACKING_FULL] = "tracking_full",
-    [LOSS_UNMATCHED] = "unmatched",       [LOSS_MALFORMED] = "malformed",
+    [LOSS_TALLIES_FULL] = "totals_full", [LOSS_RING_FULL] = "ring_full",
+    [LOSS_PARTIES_FULL] = "names_full",  [LOSS_TRACKING_FULL] = "tracking_full",
+    [LOSS_UNMATCHED] = "unmatched",      [LOSS_MALFORMED] = "malformed",
     [LOSS_COUNT] = "missed_runs",
 };
 
@@ -35,7 +35,7 @@ struct probes {
     struct error errors[SIGNAL_COUNT];
     const char *why_off[SIGNAL_COUNT];
     uint64_t last_read_ns[SIGNAL_COUNT];
-    size_t last_sightings[SIGNAL_COUNT];
+    size_t last_parties[SIGNAL_COUNT];
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -53,9 +53,9 @@ static int on_record(void *context, void *record, size_t size)
 
     if (size < probe->type->event_size)
         return 0;
-    struct event event = {.end_ns = header->end_ns,
-                          .duration_ns = header->duration_ns,
-                          .severity = header->duration_ns};
+    struct probe_event event = {.end_ns = header->end_ns,
+                                .duration_ns = header->duration_ns,
+                                .severity = header->duration_ns};
     struct measures *measures = probe_measures(probe, header->cgroup);
     if (!measures->totals_only)
         probe->type->on_event(probe, record, &event, measures);
@@ -80,8 +80,8 @@ static int open_probe(struct probe *probe, enum signal_id signal, const struct b
     probe->loader.config->slow_ns = options->slow_ns[signal];
     probe->loader.config->event_interval_ns = options->event_interval_ns;
     loader_size_map(&probe->loader, "events", type->ring_size);
-    loader_size_map(&probe->loader, "tallies", type->tallies_a_cgroup * options->max_cgroups);
-    loader_size_map(&probe->loader, "sightings", type->sightings_a_cgroup * options->max_cgroups);
+    loader_size_map(&probe->loader, "tallies", type->tallies_per_cgroup * options->max_cgroups);
+    loader_size_map(&probe->loader, "parties", type->parties_per_cgroup * options->max_cgroups);
     return 0;
 }
 
@@ -223,10 +223,10 @@ void probes_read_events(struct probes *probes)
         ring_buffer__consume(probe->loader.ring);
 }
 
-static bool sightings_are_filling(const struct probe *probe)
+static bool parties_are_filling(const struct probe *probe)
 {
-    return *probe->loader.sightings_made - probe->sightings_read >
-           probe->type->sightings_a_cgroup * probe->options->max_cgroups / 2;
+    return *probe->loader.parties_added - probe->parties_read >
+           probe->type->parties_per_cgroup * probe->options->max_cgroups / 2;
 }
 
 bool probes_tick(struct probes *probes)
@@ -235,7 +235,7 @@ bool probes_tick(struct probes *probes)
 
     FOR_EACH_RUNNING (probe, probes) {
         probe->ticks++;
-        urgent |= (probe->type->tick && probe->type->tick(probe)) || sightings_are_filling(probe);
+        urgent |= (probe->type->tick && probe->type->tick(probe)) || parties_are_filling(probe);
     }
     probes_read_events(probes);
     return urgent;
@@ -250,10 +250,13 @@ void probes_read(struct probes *probes, bool last)
             probe->type->read(probe, last);
         if (tallies_read(probe) == 0)
             probes->last_read_ns[signal] = clock_wall_ns();
-        probe->sightings_read = *probe->loader.sightings_made;
-        probes->last_sightings[signal] = sightings_read(probe);
+        probe->parties_read = *probe->loader.parties_added;
+        probes->last_parties[signal] = parties_read(probe);
     }
     probes_read_events(probes);
+    FOR_EACH_RUNNING (probe, probes)
+        if (probe->type->after_read)
+            probe->type->after_read(probe, last);
 }
 
 uint64_t probes_kernel_memory(struct probes *probes, unsigned cpus)
@@ -295,9 +298,9 @@ static struct probe_table describe_table(const struct probes *probes, enum signa
     if (strcmp(name, "tallies") == 0) {
         snprintf(table.name, sizeof(table.name), "%s", signal_name(signal));
         table.used = probes->each[signal].tally_count;
-    } else if (strcmp(name, "sightings") == 0) { /* each reading empties it */
+    } else if (strcmp(name, "parties") == 0) { /* each reading empties it */
         snprintf(table.name, sizeof(table.name), "%s.names", signal_name(signal));
-        table.used = probes->last_sightings[signal];
+        table.used = probes->last_parties[signal];
     } else if (strcmp(name, "slot_of_task") == 0) {
         snprintf(table.name, sizeof(table.name), "threads");
         table.used = map_count_entries(map);

@@ -30,7 +30,7 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     measures->totals[changes[key->kind].total] += growth->values[0];
 }
 
-static void on_event(struct probe *probe, const void *record, struct event *event,
+static void on_event(struct probe *probe, const void *record, struct probe_event *event,
                      struct measures *measures)
 {
     const struct process_event *process = record;
@@ -40,20 +40,20 @@ static void on_event(struct probe *probe, const void *record, struct event *even
     (void)probe;
     event->name = changes[process->change].event_name;
     text_clean(name, sizeof(name), process->comm, COMM_SIZE);
-    event_set_string(event, "process.executable.name", name);
-    event_set_int(event, "process.pid", process->pid);
+    probe_event_set_string(event, "process.executable.name", name);
+    probe_event_set_int(event, "process.pid", process->pid);
     event->severity = exit_severity(process->wait_status);
     if (WIFSIGNALED(status))
-        event_set_int(event, "runprobe.process.signal", WTERMSIG(status));
+        probe_event_set_int(event, "runprobe.process.signal", WTERMSIG(status));
     else if (process->change != PROCESS_STARTED)
-        event_set_int(event, "process.exit.code", WEXITSTATUS(status));
+        probe_event_set_int(event, "process.exit.code", WEXITSTATUS(status));
     measures_add_event(measures, event);
 }
 
 const struct probe_type process_probe = {
     .needs = (const struct kernel_need[]){{0}},
     .ring_size = 64 * 1024,
-    .tallies_a_cgroup = 1,
+    .tallies_per_cgroup = 1,
     .event_size = sizeof(struct process_event),
     .open = open_process,
     .on_tally = on_tally,

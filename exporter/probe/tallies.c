@@ -100,20 +100,20 @@ void tallies_forget(struct probe *probe)
         forget(probe, probe->readings);
 }
 
-size_t sightings_read(struct probe *probe)
+size_t parties_read(struct probe *probe)
 {
-    int fd = bpf_map__fd(loader_map(&probe->loader, "sightings")), result = 0;
-    struct sighting_key keys[BATCH];
-    struct sighting values[BATCH];
+    int fd = bpf_map__fd(loader_map(&probe->loader, "parties")), result = 0;
+    struct party_key keys[BATCH];
+    struct party_total values[BATCH];
     size_t total = 0;
 
-    for (__u32 position = 0; result == 0 && probe->type->on_sighting;) {
+    for (__u32 position = 0; result == 0 && probe->type->on_party;) {
         __u32 count = BATCH;
         result =
             bpf_map_lookup_and_delete_batch(fd, &position, &position, keys, values, &count, NULL);
         for (__u32 i = 0; (result == 0 || result == -ENOENT) && i < count; i++, total++)
-            probe->type->on_sighting(probe, &keys[i], &values[i],
-                                     probe_measures(probe, keys[i].cgroup));
+            probe->type->on_party(probe, &keys[i], &values[i],
+                                  probe_measures(probe, keys[i].cgroup));
     }
     return total;
 }
@@ -143,6 +143,6 @@ uint64_t tally_add_histogram(const struct tally *tally, struct histogram histogr
         histogram.buckets[i] = tally->buckets[i];
         count += tally->buckets[i];
     }
-    measures_add_histogram(measures, &histogram);
+    histograms_add(&measures->histograms, &histogram, NULL);
     return count;
 }

@@ -6,8 +6,8 @@
 /* Gives on_tally() what each tally gained, and frees those of cgroups that are gone. */
 int tallies_read(struct probe *probe);
 void tallies_forget(struct probe *probe);
-/* Gives on_sighting() each sighting, and empties the map. Returns how many there were. */
-size_t sightings_read(struct probe *probe);
+/* Gives on_party() each party, and empties the map. Returns how many there were. */
+size_t parties_read(struct probe *probe);
 /* The entries that any hash map has now. */
 size_t map_count_entries(const struct bpf_map *map);
 

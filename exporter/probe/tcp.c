@@ -38,17 +38,17 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     totals[TOTAL_TCP_AFFECTED] += values[TCP_SENT];
 }
 
-static void on_sighting(struct probe *probe, const struct sighting_key *key,
-                        const struct sighting *sighting, struct measures *measures)
+static void on_party(struct probe *probe, const struct party_key *key,
+                     const struct party_total *party, struct measures *measures)
 {
     char peer[INET6_ADDRSTRLEN];
 
     (void)probe;
     measures_add_row(measures, BREAKDOWN_PEERS, address_text(key->other, peer), NULL,
-                     (uint64_t[ROW_COLUMNS]){sighting->amount});
+                     (uint64_t[ROW_COLUMNS]){party->amount});
 }
 
-static void on_event(struct probe *probe, const void *record, struct event *event,
+static void on_event(struct probe *probe, const void *record, struct probe_event *event,
                      struct measures *measures)
 {
     const struct tcp_event *retransmit = record;
@@ -58,12 +58,14 @@ static void on_event(struct probe *probe, const void *record, struct event *even
     event->name = event->duration_ns && retransmit->after_timeout ? "runprobe.tcp.timeout"
                                                                   : "runprobe.tcp.retransmit";
     event->severity += retransmit->segments;
-    event_set_string(event, "network.peer.address", address_text(retransmit->peer.address, peer));
-    event_set_int(event, "network.peer.port", retransmit->peer.port);
-    event_set_int(event, "runprobe.tcp.segments", retransmit->segments);
-    event_set_string(event, "runprobe.tcp.phase",
-                     retransmit->phase == TCP_PHASE_CONNECT ? "connect" : "established");
-    event_set_string(event, "runprobe.tcp.cause", retransmit->after_timeout ? "timeout" : "fast");
+    probe_event_set_string(event, "network.peer.address",
+                           address_text(retransmit->peer.address, peer));
+    probe_event_set_int(event, "network.peer.port", retransmit->peer.port);
+    probe_event_set_int(event, "runprobe.tcp.segments", retransmit->segments);
+    probe_event_set_string(event, "runprobe.tcp.phase",
+                           retransmit->phase == TCP_PHASE_CONNECT ? "connect" : "established");
+    probe_event_set_string(event, "runprobe.tcp.cause",
+                           retransmit->after_timeout ? "timeout" : "fast");
     measures_add_event(measures, event);
 }
 
@@ -75,11 +77,11 @@ const struct probe_type tcp_probe = {
             {0},
         },
     .ring_size = 64 * 1024,
-    .tallies_a_cgroup = 1,
-    .sightings_a_cgroup = 1,
+    .tallies_per_cgroup = 1,
+    .parties_per_cgroup = 1,
     .event_size = sizeof(struct tcp_event),
     .open = open_tcp,
     .on_tally = on_tally,
     .on_event = on_event,
-    .on_sighting = on_sighting,
+    .on_party = on_party,
 };

@@ -5,7 +5,9 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -14,13 +16,27 @@
 
 #define PATIENCE_NS (500 * NS_PER_MS)
 
-enum { FRAME_NAME_SIZE = 96, MAX_SYMBOL_TABLE_SIZE = 16 << 20, MAX_SECTIONS = 256 };
+enum { FRAME_NAME_SIZE = 96, MAX_SYMBOL_TABLE_SIZE = 16 << 20, MAX_SECTIONS = 256, MAX_JOBS = 64 };
 
 struct naming {
     int pid;
     struct user_stack stack;
     char names[USER_FRAMES][FRAME_NAME_SIZE];
 };
+
+struct job {
+    struct probe_event event;
+    uint64_t cgroup, deadline_ns;
+    struct naming naming;
+};
+
+/* Static, since a thread that hangs may outlive the probe. The counts only grow. */
+static struct {
+    pthread_mutex_t lock;
+    struct job jobs[MAX_JOBS];
+    uint64_t collected, named, submitted;
+    bool has_thread;
+} queue;
 
 struct mapping {
     uint64_t start, end, offset;
@@ -112,9 +128,8 @@ static void name_frames_in(struct naming *naming, const struct mapping *mapping)
     }
 }
 
-static void *name_frames(void *argument)
+static void name_frames(struct naming *naming)
 {
-    struct naming *naming = argument;
     struct mapping mapping;
     char line[PATH_MAX + 128], permissions[5];
 
@@ -126,29 +141,68 @@ static void *name_frames(void *argument)
                    &mapping.start, &mapping.end, permissions, &mapping.offset, mapping.path) == 5 &&
             permissions[2] == 'x' && mapping.path[0] == '/')
             name_frames_in(naming, &mapping);
-    return NULL;
 }
 
-void user_stack_text(struct user_stacks *stacks, int pid, const struct user_stack *stack,
-                     char *text, size_t size)
+static void *name_all(void *unused)
 {
-    uint64_t deadline_ns = clock_wall_ns() + PATIENCE_NS;
-    struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
+    pthread_detach(pthread_self());
+    pthread_mutex_lock(&queue.lock);
+    while ((queue.named = MAX(queue.named, queue.collected)) < queue.submitted) {
+        struct job *job = &queue.jobs[queue.named % MAX_JOBS];
+        struct naming naming = job->naming;
 
-    text[0] = '\0';
-    if (stacks->unfinished && pthread_tryjoin_np(stacks->worker, NULL) != 0)
-        return;
-    free(TAKE(stacks->unfinished));
-    AUTO(free) struct naming *naming = malloc(sizeof(*naming));
-    if (!naming)
-        return;
-    *naming = (struct naming){.pid = pid, .stack = *stack};
-    if (pthread_create(&stacks->worker, NULL, name_frames, naming) != 0)
-        return;
-    if (pthread_timedjoin_np(stacks->worker, NULL, &deadline) != 0) {
-        stacks->unfinished = TAKE(naming);
-        return;
+        pthread_mutex_unlock(&queue.lock);
+        name_frames(&naming);
+        pthread_mutex_lock(&queue.lock);
+        if (queue.named++ >= queue.collected)
+            job->naming = naming;
     }
-    for (size_t i = 0, used = 0; i < USER_FRAMES && naming->names[i][0] && used < size; i++)
-        used += snprintf(text + used, size - used, "%s%s", i ? " < " : "", naming->names[i]);
+    queue.has_thread = false;
+    pthread_mutex_unlock(&queue.lock);
+    return unused;
+}
+
+bool user_stack_submit(const struct probe_event *event, const struct wait_event *wait)
+{
+    pthread_t thread;
+
+    pthread_mutex_lock(&queue.lock);
+    bool taken = queue.submitted - queue.collected < MAX_JOBS &&
+                 (queue.has_thread || pthread_create(&thread, NULL, name_all, NULL) == 0);
+    if (taken)
+        queue.jobs[queue.submitted++ % MAX_JOBS] =
+            (struct job){*event,
+                         wait->header.cgroup,
+                         clock_monotonic_ns() + PATIENCE_NS,
+                         {(int)wait->pid, .stack = wait->user}};
+    queue.has_thread |= taken;
+    pthread_mutex_unlock(&queue.lock);
+    return taken;
+}
+
+bool user_stack_collect(bool wait, struct probe_event *ret_event, uint64_t *ret_cgroup)
+{
+    const struct job *job = &queue.jobs[queue.collected % MAX_JOBS];
+    char text[STACK_TEXT_SIZE] = "";
+
+    if (queue.collected == queue.submitted)
+        return false;
+    pthread_mutex_lock(&queue.lock);
+    while (queue.named <= queue.collected && clock_monotonic_ns() < job->deadline_ns) {
+        pthread_mutex_unlock(&queue.lock);
+        if (!wait)
+            return false;
+        usleep(1000);
+        pthread_mutex_lock(&queue.lock);
+    }
+    queue.collected++;
+    pthread_mutex_unlock(&queue.lock);
+    for (size_t i = 0, used = 0; i < USER_FRAMES && job->naming.names[i][0] && used < sizeof(text);
+         i++)
+        used += snprintf(text + used, sizeof(text) - used, "%s%s", i ? " < " : "",
+                         job->naming.names[i]);
+    *ret_event = job->event;
+    *ret_cgroup = job->cgroup;
+    probe_event_set_string(ret_event, "runprobe.stack.user", text);
+    return true;
 }

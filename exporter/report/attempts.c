@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/report/format.h"
+#include "exporter/base/format.h"
 
 /* An operator makes a job's pods within this of each other, by the API server's one clock. */
 #define MADE_TOGETHER_S 2
@@ -21,17 +21,17 @@ struct attempt {
 
 static double moment_s(const struct replica *replica, const char *name)
 {
-    char key[ATTR_KEY_SIZE];
+    char key[64];
 
     snprintf(key, sizeof(key), "runprobe.pod.%s_unix_nano", name);
-    return attrs_number(&replica->facts, key, NAN) / 1e9;
+    return attrs_number(&replica->sum.facts, key, NAN) / 1e9;
 }
 
 static void join(struct attempt *attempt, const struct replica *replica)
 {
-    const char *reason = attrs_string(&replica->facts, "runprobe.pod.end_reason");
+    const char *reason = attrs_string(&replica->sum.facts, "runprobe.pod.end_reason");
 
-    attempt->end_ns = MAX(attempt->end_ns, replica->end_ns);
+    attempt->end_ns = MAX(attempt->end_ns, replica->sum.end_ns);
     attempt->scheduling_s =
         fmax(attempt->scheduling_s, moment_s(replica, "scheduled") - moment_s(replica, "created"));
     attempt->startup_s =
@@ -39,7 +39,7 @@ static void join(struct attempt *attempt, const struct replica *replica)
     if (reason[0] && (!attempt->end_reason || strcmp(attempt->end_reason, "Completed") == 0 ||
                       strcmp(reason, "OOMKilled") == 0)) {
         attempt->end_reason = reason;
-        attempt->exit_code = attrs_int(&replica->facts, "runprobe.pod.exit_code", -1);
+        attempt->exit_code = attrs_int(&replica->sum.facts, "runprobe.pod.exit_code", -1);
     }
     attempt->replicas++;
     attempt->ended &= replica->ended;
@@ -47,8 +47,8 @@ static void join(struct attempt *attempt, const struct replica *replica)
 
 static bool belongs(const struct attempt *attempt, const struct replica *replica)
 {
-    return replica->start_ns < attempt->end_ns ||
-           (attrs_find(&replica->facts, "ml.replica.role") &&
+    return replica->sum.start_ns < attempt->end_ns ||
+           (attrs_find(&replica->sum.facts, "ml.replica.role") &&
             fabs(moment_s(replica, "created") - attempt->created_s) <= MADE_TOGETHER_S);
 }
 
@@ -73,7 +73,8 @@ static const struct replica *earliest_left(const struct summary *summary, const 
     const struct replica *earliest = NULL;
 
     for (size_t i = 0; i < summary->replica_count; i++)
-        if (!attempt_of[i] && (!earliest || summary->replicas[i].start_ns < earliest->start_ns))
+        if (!attempt_of[i] &&
+            (!earliest || summary->replicas[i].sum.start_ns < earliest->sum.start_ns))
             earliest = &summary->replicas[i];
     return earliest;
 }
@@ -85,8 +86,8 @@ json_t *attempts_json(const struct summary *summary, int *attempt_of)
 
     for (int number = 1; next; number++) {
         struct attempt attempt = {
-            next->start_ns,  next->start_ns, moment_s(next, "created"), NAN, NAN,
-            .exit_code = -1, .ended = true};
+            next->sum.start_ns, next->sum.start_ns, moment_s(next, "created"), NAN, NAN,
+            .exit_code = -1,    .ended = true};
         do {
             join(&attempt, next);
             attempt_of[next - summary->replicas] = number;

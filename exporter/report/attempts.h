@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "exporter/report/summary.h"
+#include "exporter/model/summary.h"
 
 /* Also gives each replica's attempt, counted from 1. `attempt_of` starts zeroed. */
 json_t *attempts_json(const struct summary *summary, int *attempt_of);

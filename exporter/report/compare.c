@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "exporter/report/causes.h"
-#include "exporter/report/json_text.h"
+#include "exporter/base/json_text.h"
+#include "exporter/model/quantities.h"
 
-enum { MAX_ROWS = REPORT_CAUSES + 16, SECONDS_AN_HOUR = 3600 };
+enum { MAX_ROWS = CAUSE_COUNT + TOTAL_COUNT, SECONDS_PER_HOUR = 3600 };
 
 /* A row needs one side to be this many times the other, and above its unit's floor. */
 #define LEAST_RATIO 1.2
@@ -26,7 +26,7 @@ static double per_hour(const json_t *report, double amount)
 
     json_array_foreach (json_at(report, "attempts"), i, attempt)
         seconds += json_number_at(attempt, "duration_s");
-    return seconds > 0 ? amount * SECONDS_AN_HOUR / seconds : 0;
+    return seconds > 0 ? amount * SECONDS_PER_HOUR / seconds : 0;
 }
 
 /* Of the replica that lost most to it, within each attempt. */
@@ -40,7 +40,7 @@ static double loss_per_hour(const json_t *report, enum cause cause)
         double worst = 0;
         json_array_foreach (json_at(report, "replicas"), i, replica)
             if (json_number_at(replica, "attempt") == (double)attempt)
-                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_name(cause)));
+                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
         sum += worst;
     }
     return per_hour(report, sum);
@@ -71,30 +71,26 @@ static int heavier_first(const void *a, const void *b)
 static size_t collect_rows(const json_t *report, const json_t *other,
                            struct comparison_row rows[MAX_ROWS])
 {
-    static const char *const totals[][3] = {
-        {"CPU time", "s", "totals/cpu/time_s"},
-        {"DNS queries", "count", "totals/dns/queries"},
-        {"DNS timeouts", "count", "totals/dns/timeouts"},
-        {"retransmitted segments", "count", "totals/tcp/retransmitted_segments"},
-        {"read from disk", "bytes", "totals/block/read_bytes"},
-        {"written to disk", "bytes", "totals/block/write_bytes"},
-        {"block I/O time", "s", "totals/block/time_s"},
-        {"programs started", "count", "totals/process/starts"},
-    };
+    static const char *const units[] = {
+        [UNIT_COUNT] = "count", [UNIT_SECONDS] = "s", [UNIT_BYTES] = "bytes"};
     size_t count = 0;
 
-    for (int cause = 0; cause < REPORT_CAUSES; cause++) {
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
         rows[count] = (struct comparison_row){"", "s", loss_per_hour(report, cause),
                                               loss_per_hour(other, cause), true};
-        snprintf(rows[count].what, sizeof(rows[count].what), "time lost to %s", cause_name(cause));
+        snprintf(rows[count].what, sizeof(rows[count].what), "time lost to %s", cause_names[cause]);
         count += differs(&rows[count]);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {
-        const char *path = totals[i][2];
-        rows[count] = (struct comparison_row){"", totals[i][1],
+    for (const struct quantity *total = quantities; total < quantities + TOTAL_COUNT; total++) {
+        char path[128];
+
+        if (!total->label)
+            continue;
+        snprintf(path, sizeof(path), "totals/%s/%s", total->group, total->name);
+        rows[count] = (struct comparison_row){"", units[total->unit],
                                               per_hour(report, json_number_at(report, path)),
                                               per_hour(other, json_number_at(other, path)), false};
-        snprintf(rows[count].what, sizeof(rows[count].what), "%s", totals[i][0]);
+        snprintf(rows[count].what, sizeof(rows[count].what), "%s", total->label);
         /* What either run did not measure is not a zero to compare with. */
         count += json_is_number(json_at(report, path)) && json_is_number(json_at(other, path)) &&
                  differs(&rows[count]);

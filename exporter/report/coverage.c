@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/report/format.h"
+#include "exporter/base/format.h"
+#include "exporter/base/json_text.h"
 #include "exporter/report/gaps.h"
-#include "exporter/report/json_text.h"
 
 /* Work that has been silent for this long, and for this part of the run, is worth a note. */
 #define SILENT_S 30
@@ -28,7 +28,7 @@ static json_t *watched_json(const struct summary *summary)
     json_t *watched = json_array();
 
     for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
-        if (summary->sums.measured[subjects[i].total])
+        if (summary->sum.measured[subjects[i].total])
             add_line(watched, "%s", subjects[i].what);
     return watched;
 }
@@ -110,7 +110,7 @@ json_t *coverage_json(const struct diagnosis *diagnosis, const int *attempt_of)
         last_attempt = MAX(last_attempt, attempt_of[i]);
     for (size_t i = 0; i < summary->replica_count; i++) {
         observed += attempt_of[i] == last_attempt;
-        expected = MAX(expected, attrs_int(&summary->replicas[i].facts, "ml.replica.count", 0));
+        expected = MAX(expected, attrs_int(&summary->replicas[i].sum.facts, "ml.replica.count", 0));
     }
     if (observed < expected)
         add_line(notes, "%lld of %lld replicas observed.", observed, expected);

@@ -8,10 +8,10 @@
     (snprintf((gap)->what, sizeof((gap)->what), "%s", name),                                       \
      snprintf((gap)->why, sizeof((gap)->why), __VA_ARGS__), (gap) + 1)
 
-static bool any_measured(const struct sums *sums, enum signal_id signal)
+static bool any_measured(const struct sum *sum, enum signal_id signal)
 {
     for (int total = 0; total < TOTAL_COUNT; total++)
-        if (total_infos[total].signal == signal && sums->measured[total])
+        if (quantities[total].signal == signal && sum->measured[total])
             return true;
     return false;
 }
@@ -19,17 +19,17 @@ static bool any_measured(const struct sums *sums, enum signal_id signal)
 static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id signal,
                                    struct gap *gap)
 {
-    const char *why = summary->why_off[signal];
-    bool measured = any_measured(&summary->sums, signal);
+    const char *why = attrs_string(&summary->sum.facts, not_measured_key(signal));
+    bool measured = any_measured(&summary->sum, signal);
 
-    if (why || !measured)
+    if (why[0] || !measured)
         gap = ADD_GAP(gap, signal_name(signal), "%s%s", measured ? "for part of the run: " : "",
-                      why ?: "the spans do not have it");
-    if (summary->lost[signal])
+                      why[0] ? why : "the spans do not have it");
+    if (summary->sum.totals[TOTAL_LOST + signal])
         gap = ADD_GAP(gap, signal_name(signal),
                       "the agent missed %" PRIu64
                       " occurrences on the node, which may have been this run's",
-                      summary->lost[signal]);
+                      summary->sum.totals[TOTAL_LOST + signal]);
     return gap;
 }
 
@@ -39,8 +39,8 @@ static uint64_t unobserved_ns(const struct summary *summary)
 
     for (size_t i = 0; i < summary->replica_count; i++) {
         const struct replica *replica = &summary->replicas[i];
-        uint64_t length = replica->end_ns - replica->start_ns;
-        sum += length > replica->observed_ns ? length - replica->observed_ns : 0;
+        uint64_t length = replica->sum.end_ns - replica->sum.start_ns;
+        sum += length > replica->sum.observed_ns ? length - replica->sum.observed_ns : 0;
     }
     return sum;
 }
@@ -48,7 +48,7 @@ static uint64_t unobserved_ns(const struct summary *summary)
 static bool any_replica_has(const struct summary *summary, const char *key)
 {
     for (size_t i = 0; i < summary->replica_count; i++)
-        if (attrs_int(&summary->replicas[i].facts, key, 0) > 0)
+        if (attrs_int(&summary->replicas[i].sum.facts, key, 0) > 0)
             return true;
     return false;
 }
@@ -76,7 +76,7 @@ size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_G
         gap = ADD_GAP(
             gap, "rdma",
             "RDMA bypasses the kernel; check NCCL_DEBUG=INFO and the ports' error counters next");
-    if (summary->sums.measured[TOTAL_TCP_RETRANSMITTED])
+    if (summary->sum.measured[TOTAL_TCP_RETRANSMITTED])
         gap = ADD_GAP(gap, "tcp.download_loss",
                       "packet loss on downloads: the far end retransmits those");
     return gap - gaps;

@@ -1,7 +1,7 @@
 /* What a report must say was not measured. */
 #pragma once
 
-#include "exporter/report/summary.h"
+#include "exporter/model/summary.h"
 
 struct gap {
     char what[32], why[600];

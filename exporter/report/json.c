@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/format.h"
 #include "exporter/report/attempts.h"
 #include "exporter/report/coverage.h"
-#include "exporter/report/findings.h"
-#include "exporter/report/format.h"
 #include "exporter/report/gaps.h"
+#include "exporter/rules/findings.h"
+#include "exporter/rules/yields.h"
 
 enum { REPORT_SCHEMA = 1 };
 
@@ -73,51 +74,52 @@ static void name_peers(json_t *peers, const struct summary *summary)
     }
 }
 
-static void set_sums(json_t *object, const struct summary *summary, const struct sums *sums)
+static void set_sums(json_t *object, const struct summary *summary, const struct sum *sum)
 {
     json_t *totals = json_object();
 
     for (int total = 0; total < TOTAL_COUNT; total++) {
-        const struct total_info *info = &total_infos[total];
+        const struct quantity *info = &quantities[total];
         if (!json_object_get(totals, info->group))
             json_object_set_new(totals, info->group, json_object());
-        json_object_set_new(json_object_get(totals, info->group), info->key,
-                            sums->measured[total] ? json_of_total(info->key, sums->totals[total])
-                                                  : json_null());
+        json_object_set_new(json_object_get(totals, info->group), info->name,
+                            sum->measured[total] ? json_of_total(info->name, sum->totals[total])
+                                                 : json_null());
     }
     json_object_set_new(object, "totals", totals);
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
         json_object_set_new(object, breakdown_infos[kind].name,
-                            breakdown_to_json(sums->breakdowns, kind));
+                            breakdown_to_json(sum->breakdowns, kind));
     name_peers(json_object_get(object, "peers"), summary);
 }
 
 static json_t *stalls_json(const struct replica *replica)
 {
-    if (!replica->sums.measured[TOTAL_OFFCPU])
+    if (!replica->sum.measured[TOTAL_OFFCPU])
         return json_null();
     json_t *stalls = json_object();
     for (int i = 0; i < STALL_COUNT; i++)
         json_object_set_new(stalls, reason_names[i],
-                            json_pack("{sf sf}", "min_s", seconds_of(replica->stall_min_ns[i]),
-                                      "max_s", seconds_of(replica->stall_max_ns[i])));
+                            json_pack("{sf sf}", "min_s",
+                                      seconds_of(replica->sum.totals[TOTAL_STALL_MIN(i)]), "max_s",
+                                      seconds_of(replica->sum.totals[TOTAL_STALL_MAX(i)])));
     return stalls;
 }
 
 static json_t *shares_json(const struct timeline *timeline, size_t replica, int row)
 {
-    double slot_s = timeline->slot_s * SLOTS_A_COLUMN, any = 0;
+    double slot_s = timeline->slot_s * SLOTS_PER_COLUMN, any = 0;
     json_t *shares = json_array();
 
     for (int column = 0; column < TIMELINE_COLUMNS; column++) {
         double sum = 0;
-        for (int i = 0; i < SLOTS_A_COLUMN; i++)
-            sum += timeline->replicas[replica].slots[column * SLOTS_A_COLUMN + i][row];
+        for (int i = 0; i < SLOTS_PER_COLUMN; i++)
+            sum += timeline->replicas[replica].slots[column * SLOTS_PER_COLUMN + i][row];
         double share = round(sum / slot_s * 1000) / 1000;
         json_array_append_new(shares, json_real(row == ROW_CPU ? share : fmin(share, 1)));
         any += share;
     }
-    if (any > 0 || row >= REPORT_CAUSES)
+    if (any > 0 || row >= CAUSE_COUNT)
         return shares;
     json_decref(shares);
     return NULL;
@@ -130,14 +132,14 @@ static void set_costs(json_t *object, const struct diagnosis *diagnosis, size_t 
     json_t *costs = json_object(), *causes = json_object();
     uint64_t lost_ns = 0;
 
-    for (int cause = 0; cause < REPORT_CAUSES; cause++) {
-        uint64_t ns = replica->costs.ns[cause][ESTIMATE_LIKELY];
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+        uint64_t ns = sum_cost(&replica->sum, cause)[ESTIMATE_LIKELY];
         json_t *shares = shares_json(timeline, index, cause);
         lost_ns += ns;
         if (ns)
-            json_object_set_new(costs, cause_name(cause), json_real(seconds_of(ns)));
+            json_object_set_new(costs, cause_names[cause], json_real(seconds_of(ns)));
         if (shares)
-            json_object_set_new(causes, cause_name(cause), shares);
+            json_object_set_new(causes, cause_names[cause], shares);
     }
     json_object_update_new(
         object, json_pack("{sf so sf s{so so so}}", "lost_s", seconds_of(lost_ns), "costs", costs,
@@ -152,19 +154,19 @@ static json_t *replica_json(const struct summary *summary, const struct replica 
     json_t *object = json_pack("{ss}", "name", replica_label(replica, label)),
            *limits = json_object();
 
-    COPY_ATTRS(object, &replica->resource, "pod", "k8s.pod.name", "pod_uid", "k8s.pod.uid",
+    COPY_ATTRS(object, &replica->sum.resource, "pod", "k8s.pod.name", "pod_uid", "k8s.pod.uid",
                "namespace", "k8s.namespace.name", "node", "host.name");
-    COPY_ATTRS(object, &replica->facts, "role", "ml.replica.role", "index", "ml.replica.index",
+    COPY_ATTRS(object, &replica->sum.facts, "role", "ml.replica.role", "index", "ml.replica.index",
                "end_reason", "runprobe.pod.end_reason", "exit_code", "runprobe.pod.exit_code",
                "main_thread", "runprobe.loop.thread");
-    set_times(object, replica->start_ns, replica->end_ns, replica->ended);
-    json_object_set_new(object, "observed_s", json_real(seconds_of(replica->observed_ns)));
-    COPY_ATTRS(limits, &replica->facts, "cpu_cores", "runprobe.limit.cpu_cores", "cpus",
+    set_times(object, replica->sum.start_ns, replica->sum.end_ns, replica->ended);
+    json_object_set_new(object, "observed_s", json_real(seconds_of(replica->sum.observed_ns)));
+    COPY_ATTRS(limits, &replica->sum.facts, "cpu_cores", "runprobe.limit.cpu_cores", "cpus",
                "runprobe.limit.cpus", "memory_bytes", "runprobe.limit.memory_bytes",
                "memory_high_bytes", "runprobe.limit.memory_high_bytes");
     json_object_set_new(object, "limits", limits);
     json_object_set_new(object, "stalls", stalls_json(replica));
-    set_sums(object, summary, &replica->sums);
+    set_sums(object, summary, &replica->sum);
     return object;
 }
 
@@ -183,25 +185,17 @@ static json_t *event_json(const struct summary *summary, const struct worst_even
                      attributes);
 }
 
-/* So that the order in which spans came does not show. */
-static json_t *sorted_copy(const json_t *object)
-{
-    AUTO(free) char *text = json_dumps(object, JSON_SORT_KEYS);
-
-    return text ? json_loads(text, 0, NULL) : json_object();
-}
-
 static json_t *histograms_json(const struct summary *summary)
 {
+    static const char *const names[] = {HISTOGRAM_ROWS(NAME_OF_ROW)};
     json_t *bounds = json_array();
 
     for (int i = 0; i < HISTOGRAM_BUCKETS - 1; i++)
         json_array_append_new(bounds, json_real(ldexp(1, HISTOGRAM_FIRST_EXPONENT + i)));
     json_t *histograms = json_pack("{so}", "bounds_s", bounds);
     for (size_t i = 0; i < HISTOGRAM_KINDS; i++)
-        json_object_set_new(
-            histograms, histogram_kind_name(i),
-            sorted_copy(json_object_get(summary->histograms, histogram_kind_name(i))));
+        json_object_set_new(histograms, names[i],
+                            histograms_to_json(&summary->sum.histograms, i, false));
     return histograms;
 }
 
@@ -224,7 +218,7 @@ static void set_evidence(json_t *report, const struct summary *summary)
     json_t *events = json_array(), *not_measured = json_array();
     struct gap gaps[SUMMARY_MAX_GAPS];
 
-    set_sums(report, summary, &summary->sums);
+    set_sums(report, summary, &summary->sum);
     for (size_t i = 0; i < summary->event_count; i++)
         json_array_append_new(events, event_json(summary, &summary->events[i]));
     for (size_t i = 0, count = summary_gaps(summary, gaps); i < count; i++)
@@ -235,23 +229,24 @@ static void set_evidence(json_t *report, const struct summary *summary)
     json_object_set_new(report, "not_measured", not_measured);
 }
 
-json_t *report_json(const struct summary *summary)
+json_t *report_json(struct summary *summary)
 {
     AUTO(free) int *attempt_of = calloc(summary->replica_count + 1, sizeof(int));
     __attribute__((cleanup(diagnosis_done))) struct diagnosis diagnosis = {0};
 
+    yields_settle(summary);
     if (!attempt_of || !summary->replica_count || diagnosis_make(summary, &diagnosis) < 0)
         return NULL;
     json_t *run = outline_json(&summary->outline), *attempts = attempts_json(summary, attempt_of);
-    json_t *findings = findings_json(&diagnosis);
-    COPY_ATTRS(run, &summary->replicas[0].resource, "namespace", "k8s.namespace.name");
+    json_t *verdict, *findings = findings_json(&diagnosis, &verdict);
+    COPY_ATTRS(run, &summary->replicas[0].sum.resource, "namespace", "k8s.namespace.name");
     json_t *report =
         json_pack("{si so so so so so s{ss sf si} so}", "schema", REPORT_SCHEMA, "run", run,
-                  "verdict", verdict_json(&diagnosis, findings), "findings", findings, "coverage",
+                  "verdict", verdict, "findings", findings, "coverage",
                   coverage_json(&diagnosis, attempt_of), "attempts", attempts, "timeline", "start",
                   format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
-                  diagnosis.timeline.slot_s * SLOTS_A_COLUMN, "slots", TIMELINE_COLUMNS, "replicas",
-                  replicas_json(&diagnosis, attempt_of));
+                  diagnosis.timeline.slot_s * SLOTS_PER_COLUMN, "slots", TIMELINE_COLUMNS,
+                  "replicas", replicas_json(&diagnosis, attempt_of));
     set_evidence(report, summary);
     return report;
 }

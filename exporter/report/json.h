@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "exporter/report/summary.h"
+#include "exporter/model/summary.h"
 
-json_t *report_json(const struct summary *summary);
+json_t *report_json(struct summary *summary);
 json_t *runs_json(const struct run_outline *runs, size_t count);
 /* Takes `json`, which may be NULL; that is a failure. */
 int report_print_json(json_t *json, FILE *out);

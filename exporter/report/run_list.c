@@ -43,19 +43,22 @@ static int newer_first(const void *a, const void *b)
     return (left->start_ns < right->start_ns) - (left->start_ns > right->start_ns);
 }
 
-int runs_list(struct span_source *source, const char *const *namespaces, size_t max,
+int runs_list(struct span_source *source, const struct run_query *query, size_t max,
               struct arena *arena, struct run_outline **ret_runs, size_t *ret_count,
               struct error *error)
 {
     struct listing listing = {source, .arena = arena};
     AUTO(free) struct trace_id *ids = NULL;
     size_t id_count = 0;
-    /* A source does not know namespaces, so ask for more than will be shown. */
-    size_t asked = namespaces && max < SIZE_MAX / 8 ? 8 * max : max;
+    /* A source does not know where a run was, so ask for more than will be shown. */
+    size_t asked = (query->namespaces || query->cluster) && max < SIZE_MAX / 8 ? 8 * max : max;
     int result = source->list_runs(source, asked, &ids, &id_count, error);
 
     for (size_t i = 0; result == 0 && i < id_count && listing.count < max; i++)
-        result = list_run(&listing, &(struct run_query){ids[i], .namespaces = namespaces}, error);
+        result = list_run(
+            &listing,
+            &(struct run_query){ids[i], .namespaces = query->namespaces, .cluster = query->cluster},
+            error);
     if (result < 0 || arena->failed)
         return result ?: error_no_memory(error);
     if (listing.count > 1)

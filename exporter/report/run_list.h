@@ -2,7 +2,8 @@
 
 #include "exporter/report/run_reader.h"
 
-/* Up to `max` runs, newest first, from their run traces alone. */
-int runs_list(struct span_source *source, const char *const *namespaces, size_t max,
+/* Up to `max` runs of the query's namespaces and cluster, newest first, from their run traces
+ * alone. */
+int runs_list(struct span_source *source, const struct run_query *query, size_t max,
               struct arena *arena, struct run_outline **ret_runs, size_t *ret_count,
               struct error *error);

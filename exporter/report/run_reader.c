@@ -11,10 +11,7 @@
 
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
-#include "exporter/model/digest.h"
 #include "exporter/model/slice.h"
-#include "exporter/model/window.h"
-#include "exporter/report/source_store.h"
 
 #define NO_SLICE INT64_MAX
 
@@ -333,9 +330,9 @@ static int read_slice(struct reader *reader, int64_t slice, struct error *error)
     for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
         if (pod->next_slice == slice && count++ < MAX_NARROWED_PODS)
             keys[count - 1] = pod->key;
-    source_store_narrow(reader->source, count <= MAX_NARROWED_PODS ? keys : NULL);
+    reader->source->only_pods = count <= MAX_NARROWED_PODS ? keys : NULL;
     int result = read_trace(reader, slice, visit_window, &reader->damaged, error);
-    source_store_narrow(reader->source, NULL);
+    reader->source->only_pods = NULL;
     for (struct pod *pod = reader->pods; pod; pod = pod->hh.next)
         if (pod->next_slice == slice)
             pass_slice(pod);
@@ -377,7 +374,7 @@ static int read_slices(struct reader *reader, struct error *error)
     for (struct pod *pod = reader->pods; result == 0 && pod; pod = pod->hh.next)
         result = list_wants(reader, pod, error);
     if (result == 0 && reader->stand_in_count)
-        result = read_trace(reader, STORE_RUN_TRACE, visit_stand_in, &damaged_again, error);
+        result = read_trace(reader, RUN_TRACE, visit_stand_in, &damaged_again, error);
     for (int64_t slice; result == 0 && (slice = next_slice(reader)) != NO_SLICE;) {
         if (++slices_read > MAX_SLICES)
             return error_set(error, -E2BIG, "that is over %d slices; narrow --from and --to",
@@ -403,8 +400,8 @@ static int read_balance(struct reader *reader, struct error *error)
     uint64_t lost_ns = 0;
 
     for (size_t i = 0; i < summary->replica_count; i++)
-        lost_ns |= summary->replicas[i].costs.ns[CAUSE_THROTTLED][ESTIMATE_LIKELY] |
-                   summary->replicas[i].costs.ns[CAUSE_NEIGHBOR][ESTIMATE_LIKELY];
+        lost_ns |= sum_cost(&summary->replicas[i].sum, CAUSE_THROTTLED)[ESTIMATE_LIKELY] |
+                   sum_cost(&summary->replicas[i].sum, CAUSE_NEIGHBOR)[ESTIMATE_LIKELY];
     int result =
         lost_ns ? read_trace(reader, BALANCE_SLICE, visit_balance_span, &reader->damaged, error)
                 : 0;
@@ -433,7 +430,7 @@ int run_read(struct span_source *source, const struct run_query *query, struct s
              struct error *error)
 {
     AUTO_READER reader = {source, query, .summary = summary};
-    int result = read_trace(&reader, STORE_RUN_TRACE, visit_run_span, &reader.damaged, error);
+    int result = read_trace(&reader, RUN_TRACE, visit_run_span, &reader.damaged, error);
 
     if (result == 0)
         result = reader.tenant_count > 1 ? refuse_mix(&reader, error) : read_slices(&reader, error);
@@ -456,7 +453,7 @@ int run_skim(struct span_source *source, const struct run_query *query, struct a
 {
     AUTO_SUMMARY summary = {0};
     AUTO_READER reader = {source, query, .summary = &summary};
-    int result = read_trace(&reader, STORE_RUN_TRACE, visit_run_span, &reader.damaged, error);
+    int result = read_trace(&reader, RUN_TRACE, visit_run_span, &reader.damaged, error);
     struct error why;
 
     *ret_run = (struct skimmed_run){0};

@@ -1,8 +1,8 @@
 /* Reads a run from its traces, counting each stretch of each pod's time once. */
 #pragma once
 
-#include "exporter/report/source.h"
-#include "exporter/report/summary.h"
+#include "exporter/model/source.h"
+#include "exporter/model/summary.h"
 
 struct run_query {
     struct trace_id run;

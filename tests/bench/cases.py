@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.cases_rig import CPUS, NODE_NAMES, TRACKER_PORT, set_cpu_weight, tracker
-from bench.job_spec import CHECKPOINT_SIZE, CHECKPOINTS, LOADERS, REQUESTS_A_BATCH, STEP_S
+from bench.job_spec import CHECKPOINT_SIZE, CHECKPOINTS, LOADERS, REQUESTS_PER_BATCH, STEP_S
 from demo.testbed import SERVER_NAME
 from support import cgroups
 from support.disks import MIB
@@ -130,21 +130,21 @@ def memory_pressure(run):
 
 
 def dns_timeouts(run):
-    queries = run.job.steps * REQUESTS_A_BATCH * 2  # A and AAAA
+    queries = run.job.steps * REQUESTS_PER_BATCH * 2  # A and AAAA
     period = queries // max(round(run.scale.extra_s / DNS_TIMEOUT_S), 1)
     answer, numbers = run.dns.rename, itertools.count(period // 2)
     run.dns.rename = lambda name: answer(name) if next(numbers) % period else "drop"
 
 
 def search_path(run):
-    misses = round(_batch_delay_s(run) / REQUESTS_A_BATCH / (DNS_DISTANCE_MS / 1000)) - 1
+    misses = round(_batch_delay_s(run) / REQUESTS_PER_BATCH / (DNS_DISTANCE_MS / 1000)) - 1
     domains = ["team.svc.cluster.local", "svc.cluster.local", "cluster.local"]
     domains += [f"zone-{number}.local" for number in range(misses - len(domains))]
     run.set_resolver(f"search {' '.join(domains)}", "options ndots:5")
 
 
 def slow_dns(run):
-    delay_ms = round(1000 * _batch_delay_s(run) / REQUESTS_A_BATCH)
+    delay_ms = round(1000 * _batch_delay_s(run) / REQUESTS_PER_BATCH)
     run.dns.rename = lambda name: f"delay-{delay_ms}.{name}"
 
 

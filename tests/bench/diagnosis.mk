@@ -5,13 +5,12 @@ DIAGNOSIS = tests/bench/diagnosis.py
 DIAGNOSIS_OUT = $(abspath $(BUILD))/bench-diagnosis
 DIAGNOSIS_RUNS ?= 5
 
-# Only the score of both decides. It fails if either part left no results.
 bench-diagnosis: test-deps
 	@deploy/install-packages.sh tests/demo/packages.txt tests/vm/packages.txt
 	@$(MAKE) $(QUIET) all $(WORKLOADS)
 	@rm -rf $(DIAGNOSIS_OUT)
 	@/usr/bin/python3 -B $(DIAGNOSIS) --runs $(DIAGNOSIS_RUNS) --keep $(DIAGNOSIS_OUT)/host \
-		$(DIAGNOSIS_FLAGS) || test -f $(DIAGNOSIS_OUT)/host/results.json
+		$(DIAGNOSIS_FLAGS)
 	@tests/vm/run.py --kernel 6.12 --out $(DIAGNOSIS_OUT)/guest -- /usr/bin/python3 -B $(DIAGNOSIS) \
-		--guest --runs $(DIAGNOSIS_RUNS) --keep $(DIAGNOSIS_OUT)/guest || true
+		--guest --runs $(DIAGNOSIS_RUNS) --keep $(DIAGNOSIS_OUT)/guest
 	@/usr/bin/python3 -B $(DIAGNOSIS) --score $(DIAGNOSIS_OUT)/host $(DIAGNOSIS_OUT)/guest

@@ -11,7 +11,7 @@ import time
 import torch
 import torch.distributed as distributed
 
-from bench.job_spec import CHECKPOINTS, LOADERS, REQUESTS_A_BATCH, SHARD_COUNT, SHARD_SIZE
+from bench.job_spec import CHECKPOINTS, LOADERS, REQUESTS_PER_BATCH, SHARD_COUNT, SHARD_SIZE
 from demo.train import name_worker, request
 
 FEATURES, HIDDEN, LAYERS, CLASSES = 64, 256, 7, 8
@@ -46,8 +46,8 @@ class Batches(torch.utils.data.Dataset):
             read_shard(job.read_midway, 0)
         if not job.data.startswith("http://"):
             return read_shard(job.data, step % SHARD_COUNT)[:size]
-        parts = (fetch_shard(job.data, (step + i) % SHARD_COUNT) for i in range(REQUESTS_A_BATCH))
-        return b"".join(part[: size // REQUESTS_A_BATCH] for part in parts)
+        parts = (fetch_shard(job.data, (step + i) % SHARD_COUNT) for i in range(REQUESTS_PER_BATCH))
+        return b"".join(part[: size // REQUESTS_PER_BATCH] for part in parts)
 
 
 def make_model():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 SHARD_SIZE, SHARD_COUNT = 64 * 1024, 64
 ROWS, STEP_S = 512, 0.02  # a step takes about that long on one 2.6 GHz core
-LOADERS, REQUESTS_A_BATCH, CHECKPOINTS = 2, 2, 5
+LOADERS, REQUESTS_PER_BATCH, CHECKPOINTS = 2, 2, 5
 CHECKPOINT_SIZE = 1_900_000  # about
 
 

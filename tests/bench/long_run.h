@@ -6,15 +6,15 @@
 #include <sys/param.h>
 
 #include "exporter/base/text.h"
-#include "exporter/model/digest.h"
-#include "exporter/model/digest_fit.h"
 #include "exporter/model/slice.h"
-#include "exporter/model/trace_plan.h"
-#include "exporter/model/window.h"
 #include "exporter/otlp/encode.h"
-#include "exporter/otlp/store.h"
+#include "exporter/record/digest.h"
+#include "exporter/record/fit.h"
+#include "exporter/record/trace_plan.h"
+#include "exporter/record/window_span.h"
 #include "exporter/report/run_reader.h"
-#include "exporter/report/source_store.h"
+#include "exporter/store/source.h"
+#include "exporter/store/store.h"
 
 #define MINUTE (60 * NS_PER_S)
 #define HOUR (60 * MINUTE)
@@ -86,20 +86,6 @@ static inline void sim_emit(void *context, const struct trace_id *run, int64_t s
         require(store_append(sim->store, run, slice, span, &error) == 0);
 }
 
-static inline void sim_read(void *context, const struct trace_id *run, int64_t slice,
-                            const char *pod, span_visitor visitor, void *visitor_context)
-{
-    struct span_source *source = ((struct sim *)context)->source;
-    const char *const pods[] = {pod, NULL};
-    size_t damaged = 0;
-    struct error error;
-
-    source_store_narrow(source, pod ? pods : NULL);
-    int result = source->read_trace(source, run, slice, visitor, visitor_context, &damaged, &error);
-    source_store_narrow(source, NULL);
-    require((result == 0 || result == -ENOENT) && !damaged);
-}
-
 static inline const struct pod_identity *sim_find_pod(void *context, const char *uid)
 {
     struct sim *sim = context;
@@ -114,7 +100,8 @@ static inline void sim_start_agent(struct sim *sim, int index)
 {
     struct sim_node *node = &sim->nodes[index];
     const struct trace_plan_options options = {
-        5 * MINUTE, sim->window_ns, 8, 16, node->name, sim_emit, sim_read, sim_find_pod, sim,
+        5 * MINUTE,  sim->window_ns, 8,   16, node->name, sim_emit, sim,
+        sim->source, sim_find_pod,   sim,
     };
 
     node->recording = sim_random(sim);
@@ -188,13 +175,13 @@ static inline void sim_add_events(struct sim *sim, struct measures *measures)
     memset(stack, 'f', sizeof(stack) - 1);
     for (int i = 0; i < (sim->quiet ? 1 : WINDOW_MAX_EVENTS); i++) {
         uint64_t duration_ns = sim_random(sim) % NS_PER_S + 1;
-        struct event event = {names[i % ARRAY_SIZE(names)], sim->now_ns + i, duration_ns,
-                              .severity = duration_ns};
+        struct probe_event event = {names[i % ARRAY_SIZE(names)], sim->now_ns + i, duration_ns,
+                                    .severity = duration_ns};
 
-        event_set_string(&event, "thread.name", "pt_data_worker");
-        event_set_int(&event, "thread.id", 4000000);
-        event_set_string(&event, "runprobe.stack.kernel", sim->quiet ? "schedule" : stack);
-        event_set_string(&event, "runprobe.stack.user", sim->quiet ? "main" : stack);
+        probe_event_set_string(&event, "thread.name", "pt_data_worker");
+        probe_event_set_int(&event, "thread.id", 4000000);
+        probe_event_set_string(&event, "runprobe.stack.kernel", sim->quiet ? "schedule" : stack);
+        probe_event_set_string(&event, "runprobe.stack.user", sim->quiet ? "main" : stack);
         measures_add_event(measures, &event);
         sim->events++;
     }
@@ -216,7 +203,7 @@ static inline void sim_add_detail(struct sim *sim, struct measures *measures)
         struct histogram histogram = {i / 3, .label = labels[i % 3]};
         for (int bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
             histogram.buckets[bucket] = sim_random(sim) % 100000;
-        measures_add_histogram(measures, &histogram);
+        histograms_add(&measures->histograms, &histogram, NULL);
     }
 }
 

@@ -3,9 +3,8 @@
 LONG_RUN_PODS ?= 64
 LONG_RUN_HOURS ?= 168
 
-$(BUILD)/obj/tests/bench/long_run: %: %.o $(call archives,report,$(BUILD)/obj)
+$(BUILD)/obj/tests/bench/long_run: %: %.o $(call archives,report record,$(BUILD)/obj)
 	$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
-$(BUILD)/obj/tests/bench/long_run.o $(BUILD)/san/tests/unit/report/test_long_runs.o: | $(PROTO_SOURCES)
 
 bench-long-run: $(BUILD)/obj/tests/bench/long_run $(BUILD)/runprobe
 	@store=$$(mktemp -d $(BUILD)/long-run-XXXXXX) && trap 'rm -rf "$$store"' EXIT && \

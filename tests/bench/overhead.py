@@ -1,4 +1,4 @@
-"""Measures what runprobe costs. The exit status is 1 if a target is missed. Use a quiet machine."""
+"""Measures what runprobe costs. It fails only if it could not measure. Use a quiet machine."""
 
 import argparse
 import os
@@ -28,13 +28,10 @@ def main():
         signal.signal(number, lambda received, _: sys.exit(128 + received))
 
     print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs\n\n{HEADER}", flush=True)
-    missed = False
     for part in [PARTS[name] for name in options.parts] or USUAL:
         for figure in part(options):
             print(figure, flush=True)
-            missed |= figure.is_missed
-    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

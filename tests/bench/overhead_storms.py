@@ -7,7 +7,7 @@ from bench.figures import Figure
 from bench.overhead_rig import PROGRAMS, exporting_node, started, workshop
 from support import netns
 
-STORM_S, LOOKUPS_A_SECOND = 5, 20_000
+STORM_S, LOOKUPS_PER_SECOND = 5, 20_000
 
 
 def _outcome(what, counted, truth, noisy, quiet, prefix):
@@ -18,16 +18,16 @@ def _outcome(what, counted, truth, noisy, quiet, prefix):
 
 
 def _dns_storm(node):
-    noisy, quiet, count = node.pod(), node.pod(), STORM_S * LOOKUPS_A_SECOND
+    noisy, quiet, count = node.pod(), node.pod(), STORM_S * LOOKUPS_PER_SECOND
     with workshop() as shop:
         ask = shop.network.wrap([PROGRAMS / "dns_load"])
-        storm = noisy.main.spawn(*ask, count, LOOKUPS_A_SECOND, stdout=subprocess.PIPE)
+        storm = noisy.main.spawn(*ask, count, LOOKUPS_PER_SECOND, stdout=subprocess.PIPE)
         time.sleep(STORM_S / 2)
         quiet.main.run(*ask, 1, 1)
         rate = float(storm.communicate()[0])
     counted = noisy.finish()["totals"]["dns"]["queries"]
     quiet.finish()
-    yield Figure("DNS storm", [rate], "lookups/s", at_least=0.99 * LOOKUPS_A_SECOND)
+    yield Figure("DNS storm", [rate], "lookups/s", at_least=0.99 * LOOKUPS_PER_SECOND)
     yield from _outcome("DNS storm", counted, count, noisy, quiet, "runprobe.dns.")
 
 

@@ -8,7 +8,7 @@
 
 #include "exporter/base/clock.h"
 
-enum { TRIPS_A_CLOCK_READING = 1000 };
+enum { TRIPS_PER_CLOCK_READING = 1000 };
 
 int main(int argc, char **argv)
 {
@@ -29,10 +29,10 @@ int main(int argc, char **argv)
     }
     double began = (double)clock_monotonic_ns(), seconds = 0, trips = 0;
     while (seconds < strtod(argv[2], NULL)) {
-        for (int i = 0; i < TRIPS_A_CLOCK_READING; i++)
+        for (int i = 0; i < TRIPS_PER_CLOCK_READING; i++)
             if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
                 err(1, "the pipe broke");
-        trips += TRIPS_A_CLOCK_READING;
+        trips += TRIPS_PER_CLOCK_READING;
         seconds = ((double)clock_monotonic_ns() - began) / NS_PER_S;
     }
     close(there[1]);

@@ -17,7 +17,7 @@ CAP_NET_ADMIN, CAP_PERFMON, CAP_BPF = 12, 38, 39
 SECCOMP_FILTER = "2"
 AGENTS_IN_TURN = 3
 # A slow agent can read its probes this much later than its clock.
-STEPS_A_SECOND = 5
+STEPS_PER_SECOND = 5
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +118,8 @@ def test_no_query_counts_twice(cluster, run):
         counted, end = total(windows, "dns.queries"), windows[-1].end
         least, most = asked(windows[0].start, end), asked(since, end)
         print(f"{counted} queries counted, of {least} to {most}")
-        assert least - STEPS_A_SECOND <= counted <= most + STEPS_A_SECOND
-        exact = pytest.approx(asked(windows[1].start, end), abs=STEPS_A_SECOND)
+        assert least - STEPS_PER_SECOND <= counted <= most + STEPS_PER_SECOND
+        exact = pytest.approx(asked(windows[1].start, end), abs=STEPS_PER_SECOND)
         assert total(windows[1:], "dns.queries") == exact
     reported = run.report()["totals"]["dns"]["queries"]
     assert reported == total(run.windows(), "dns.queries") < len(run.steps)

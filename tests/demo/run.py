@@ -18,7 +18,7 @@ from support.node import run_node
 from support.paths import BUILD, RUNPROBE
 
 STEPS = 150
-QUOTA_CORES, READS_A_SECOND, LOSS_PERCENT = 0.3, 10, 3
+QUOTA_CORES, READS_PER_SECOND, LOSS_PERCENT = 0.3, 10, 3
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -38,11 +38,11 @@ def inject_nothing(testbed, pod):
 
 def inject_faults(testbed, pod):
     pod.main.set_cpu_quota(QUOTA_CORES)
-    testbed.disk.limit_reads(pod.main, READS_A_SECOND)
+    testbed.disk.limit_reads(pod.main, READS_PER_SECOND)
     testbed.drop_first_dns_query()
     testbed.far.lose(LOSS_PERCENT)
     return (
-        f"a quota of {QUOTA_CORES} CPUs, a disk held to {READS_A_SECOND} reads a second, "
+        f"a quota of {QUOTA_CORES} CPUs, a disk held to {READS_PER_SECOND} reads a second, "
         f"a dropped DNS lookup, {LOSS_PERCENT}% packet loss"
     )
 

@@ -247,4 +247,5 @@ def test_the_units_command_records_and_exports_a_run(installed, tmp_path, protoc
     assert found["totals"]["cpu"]["time_s"] > 0.25
     nobody = ("setpriv", "--reuid=nobody", "--regid=nogroup")
     assert run_id in installed.run(*nobody, "--groups=runprobe", "runprobe", "runs")
-    assert run_id not in installed.run(*nobody, "--clear-groups", "runprobe", "runs")
+    with pytest.raises(AssertionError, match="Permission denied"):
+        installed.run(*nobody, "--clear-groups", "runprobe", "runs")

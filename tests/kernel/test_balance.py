@@ -24,10 +24,10 @@ from support.balance import (
     stat_of,
 )
 from support.commands import Exec, with_mounts
+from support.otlp_peers import HttpReceiver, Reply
 from support.paths import RUNPROBE, WORKLOADS
 from support.waiting import wait_for
 from support.waits import start_waiter
-from unit.otlp.peers import HttpReceiver, Reply
 
 CPU, OTHER_CPU = sorted(os.sched_getaffinity(0))[:2]
 host_only = pytest.mark.host_only

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from support.node import run_node
+from support.otlp_peers import HttpReceiver
+from support.otlp_samples import values
 from support.paths import BUILD
 from support.waiting import wait_for
-from unit.otlp.peers import HttpReceiver
-from unit.otlp.samples import values
 
 pytestmark = pytest.mark.host_only
 CPU_METRIC = "runprobe_cpu_time_seconds_total"

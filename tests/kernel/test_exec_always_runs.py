@@ -11,7 +11,7 @@ import pytest
 from support.agent import runprobe, stored_spans
 from support.cgroups import subtree
 from support.commands import KERNEL_BTF, Exec, with_capabilities, with_mounts
-from unit.otlp.peers import HttpReceiver, Reply
+from support.otlp_peers import HttpReceiver, Reply
 
 pytestmark = pytest.mark.host_only
 JOB = ("sh", "-c", 'echo "ran $OTEL_EXPORTER_OTLP_ENDPOINT"; exit 7')

@@ -11,9 +11,9 @@ from support.agent import Agent, runprobe
 from support.cgroups import subtree
 from support.commands import KERNEL_BTF, SIGNALS, with_capabilities, with_mounts
 from support.node import run_node
+from support.otlp_peers import HttpReceiver
+from support.otlp_samples import values
 from support.waiting import wait_for
-from unit.otlp.peers import HttpReceiver
-from unit.otlp.samples import values
 
 pytestmark = pytest.mark.host_only
 NO_CGROUP_V2 = with_mounts("umount --all --lazy --types cgroup2")

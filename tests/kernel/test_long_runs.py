@@ -8,8 +8,8 @@ import pytest
 
 from support.agent import report, stored_spans
 from support.node import run_node
+from support.otlp_peers import HttpReceiver
 from support.waiting import wait_for
-from unit.otlp.peers import HttpReceiver
 
 pytestmark = pytest.mark.host_only
 

@@ -6,13 +6,15 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
-from support.agent import report, stored_spans
+from support import disks
+from support.agent import LOOPBACK, report, stored_spans
 from support.node import run_node
+from support.otlp_peers import HttpReceiver, Reply
 from support.waiting import wait_for
-from unit.otlp.peers import HttpReceiver, Reply
 
 pytestmark = pytest.mark.host_only
 BACKLOG = "runprobe_agent_export_backlog_bytes"
@@ -161,3 +163,30 @@ def test_after_a_cut_last_line_the_rest_reads_and_sending_goes_on(tmp_path):
     assert after["totals"]["offcpu"]["sleep_s"] >= before["totals"]["offcpu"]["sleep_s"] > 0
     assert after["run"] != before["run"]
     assert [gap["why"][:2] for gap in after["not_measured"] if gap["what"] == "spans"] == ["1 "]
+
+
+def test_a_frozen_disk_stalls_neither_measuring_nor_health(tmp_path):
+    with (
+        disks.loop_disk() as disk,
+        disks.mounted(disk, tmp_path / "store") as store,
+        run_node(tmp_path, *QUICK) as node,
+    ):
+        pod = node.pod()
+        pod.main.spawn(*TICK)
+        let_windows_pass(pod, 2)
+        subprocess.run(["fsfreeze", "--freeze", store], check=True)
+        try:
+            stored, cpu_s = len(pod.spans()), []
+            for _ in range(3):
+                time.sleep(0.5)
+                with LOOPBACK.open(f"{node.agent.url}/healthz", timeout=5) as reply:
+                    assert reply.status == 200
+                cpu_s.append(pod.metric("runprobe_cpu_time_seconds_total"))
+            assert cpu_s == sorted(set(cpu_s))
+            assert len(pod.spans()) <= stored + 1
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", store], check=True)
+        pod.finish()
+        numbers = [span["attributes"]["runprobe.span.sequence"] for span in pod.spans()]
+        assert numbers == list(range(len(numbers)))
+        assert len(numbers) > stored + 5

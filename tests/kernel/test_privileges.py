@@ -11,10 +11,10 @@ from support.agent import Agent, stored_spans
 from support.cgroups import subtree
 from support.fake_apiserver import FakeApiServer
 from support.node import NODE_NAME, run_node
+from support.otlp_peers import GrpcReceiver
 from support.paths import WORKLOADS
 from support.waiting import wait_for
 from support.waits import slow_fs
-from unit.otlp.peers import GrpcReceiver
 
 host_only = pytest.mark.host_only
 DAC_OVERRIDE, DAC_READ_SEARCH, SYS_PTRACE, NOBODY = 1, 2, 19, 65534

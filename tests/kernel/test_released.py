@@ -14,9 +14,9 @@ from support.block_io import disk_io
 from support.disks import loop_disk
 from support.dns_client import dns_network
 from support.node import NODE_NAME, run_node
+from support.otlp_peers import HttpReceiver
 from support.releases import each_release
 from support.waiting import wait_for
-from unit.otlp.peers import HttpReceiver
 
 pytestmark = pytest.mark.host_only
 

@@ -14,8 +14,8 @@ from support.paths import BUILD, CHECKOUT
 @pytest.mark.parametrize(
     ("files", "chosen"),
     [
-        ("otlp/test_retry.py otlp/test_replay.py", "not grpc and not outage and not delay"),
-        ("otlp/test_metrics.py", "not grpc"),
+        ("export/test_retry.py export/test_replay.py", "not grpc and not outage and not delay"),
+        ("export/test_metrics.py", "not grpc"),
         ("mapping/test_pod_watch.py", "follows or lost_version or slow_reader or hangs"),
     ],
     ids=["spans", "metrics", "pod watch"],

@@ -2,7 +2,7 @@
 # build folder, and so needs them at the same paths within it.
 TSAN := -O1 -g -fsanitize=thread
 TSAN_DIR := $(BUILD)/tsan/san
-TSAN_PROGRAMS := $(addprefix $(TSAN_DIR)/tests/unit/,otlp/drive_export mapping/drive_pod_watch)
+TSAN_PROGRAMS := $(addprefix $(TSAN_DIR)/tests/unit/,export/drive_export mapping/drive_pod_watch)
 
 $(eval $(call flavour,$(TSAN_DIR),$$(CC) $(TSAN)))
 $(TSAN_PROGRAMS): %: %.o $$(call archives,$$(call layer_of,$$@),$(TSAN_DIR))

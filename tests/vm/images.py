@@ -36,7 +36,8 @@ ARM64_PACKAGES = (
     *("iproute2", "kmod", "mount", "util-linux"),
     *("libc6-dev", "libgcc-12-dev", "libstdc++-12-dev", "linux-libc-dev", "uthash-dev"),
     *("libbpf-dev", "libelf-dev", "libprotobuf-c-dev", "libgrpc-dev", "libcurl4-openssl-dev"),
-    *("libjansson-dev", "libcyaml-dev", "libyaml-dev", "libmicrohttpd-dev", "libevent-dev"),
+    *("libjansson-dev", "libyaml-dev", "libmicrohttpd-dev", "libevent-dev"),
+    *("libcap-dev", "libutf8proc-dev"),
     *("zlib1g-dev", "libssl-dev"),
 )
 DOCUMENTATION = ("./usr/share/doc", "./usr/share/man", "./usr/share/locale")

@@ -1,7 +1,6 @@
 #include <math.h>
 
 #include "exporter/balance/action_log.h"
-#include "exporter/model/digest_fit.h"
 #include "tests/unit/base/harness.h"
 
 #define LONG_NAME "a-name-that-is-as-long-as-a-class-or-a-namespace-can-be-63-bytes"

@@ -51,9 +51,9 @@ static void faults_name_their_line(void **state)
     assert_refused("a: 1\nb:\n  c: 1\n  c: 2\n", "a.yaml:4: 'c' is already set on line 3");
     assert_refused("a: &x 1\nb: *x\n", ":2: aliases");
     assert_refused("a: 1\n---\nb: 2\n", ":3: a second YAML document");
-    assert_refused("a:\n\tb: 1\n", "indent with spaces");
-    assert_refused("a:\u00a01\nb: 2\n", "no-break spaces");
-    assert_refused("```yaml\na: 1\n```\n", "remove the ``` lines");
+    assert_refused("a:\n\tb: 1\n", ":2: not valid YAML");
+    assert_refused("a:\u00a01\nb: 2\n", ":2: not valid YAML");
+    assert_refused("```yaml\na: 1\n```\n", ":1: not valid YAML");
     assert_refused("a: 1\nb: caf\xe9 x\n", ":2: not valid YAML");
     assert_refused("a: \"1\\0junk\"\n", ":1: text holds a NUL");
     assert_refused("[a]: 1\n", ":1: a key must be a word");

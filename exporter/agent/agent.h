@@ -1,0 +1,5 @@
+#pragma once
+
+#include "exporter/config/settings.h"
+
+command_main command_agent;

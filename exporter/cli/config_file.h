@@ -1,7 +1,0 @@
-/* Applies a YAML file to the settings. */
-#pragma once
-
-#include "exporter/cli/settings.h"
-
-/* Returns -EBADMSG, with the line, for anything wrong in the file. */
-int config_file_apply(const char *path, struct settings *settings, struct error *error);

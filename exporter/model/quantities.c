@@ -1,0 +1,120 @@
+#include "exporter/model/quantities.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "exporter/base/log.h"
+#include "exporter/model/histogram.h"
+
+const char *const reason_names[REASON_COUNT] = {
+    "runqueue", "throttled", "disk", "remote_fs", "memory", "blocked", "sleep",
+};
+
+const char *const cause_names[CAUSE_COUNT] = {CAUSE_ROWS(NAME_OF_ROW)};
+
+/* clang-format off */
+#define SUMMED(at, key, unit, ...) \
+    [at] = {"runprobe." key, MERGE_SUM, PRIVACY_OPEN, at, UNIT_##unit, __VA_ARGS__},
+#define COUNTED(id, label) .counter = COUNTER_##id, .counter_label = (label)
+#define TOTAL(id, of, in, as, unit, words, metric) \
+    SUMMED(TOTAL_##id, in "." as, unit, SIGNAL_##of, .group = (in), .name = (as), \
+           .label = (words), metric)
+#define LOST(id, name) SUMMED(TOTAL_LOST + SIGNAL_##id, "lost." name, COUNT, .label = NULL)
+#define TIME(at, key) SUMMED(at, key, SECONDS, .label = NULL)
+#define STALL(id, name) \
+    TIME(TOTAL_STALL_MIN(REASON_##id), "stall." name "_min_s") \
+    TIME(TOTAL_STALL_MAX(REASON_##id), "stall." name "_max_s")
+#define COST(id, name) \
+    TIME(TOTAL_COST_OF(CAUSE_##id) + ESTIMATE_LIKELY, "cost." name "_s") \
+    TIME(TOTAL_COST_OF(CAUSE_##id) + ESTIMATE_LEAST, "cost." name "_min_s") \
+    TIME(TOTAL_COST_OF(CAUSE_##id) + ESTIMATE_MOST, "cost." name "_max_s")
+#define ROW(key, merge, class) {key, MERGE_##merge, .privacy = PRIVACY_##class},
+#define NOT_MEASURED(id, name) ROW("runprobe.not_measured." name, LATEST, OPEN)
+#define SYMPTOM(id, name) ROW("runprobe.symptom." name, NONE, OPEN)
+#define ROWS(id, name, class) {"runprobe." name, MERGE_ROWS, PRIVACY_##class, .index = BREAKDOWN_##id},
+#define BUCKETS(id, name) \
+    {"runprobe.histogram." name, MERGE_BUCKETS, PRIVACY_OPEN, .index = HISTOGRAM_##id},
+
+const struct quantity quantities[] = {
+    TOTAL_ROWS(TOTAL)
+    SIGNAL_ROWS(LOST)
+    STALL(RUNQUEUE, "runqueue") STALL(THROTTLED, "throttled") STALL(DISK, "disk")
+    STALL(REMOTE_FS, "remote_fs") STALL(MEMORY, "memory") STALL(BLOCKED, "blocked")
+    CAUSE_ROWS(COST)
+    TIME(TOTAL_LOOP_CPU, "loop.cpu_s") TIME(TOTAL_LOOP_SLEEP, "loop.sleep_s")
+
+    SIGNAL_ROWS(NOT_MEASURED)
+    ROWS(THREADS, "threads", OPEN) ROWS(CONTAINERS, "containers", OPEN)
+    ROWS(NEIGHBORS, "neighbors", OPEN) ROWS(FILESYSTEMS, "filesystems", OPEN)
+    ROWS(PEERS, "peers", ADDRESSES) ROWS(DISKS, "disks", OPEN)
+    HISTOGRAM_ROWS(BUCKETS)
+    CAUSE_ROWS(SYMPTOM)
+    OTHER_ROWS(ROW)
+};
+/* clang-format on */
+
+static const struct quantity *by_key[ARRAY_SIZE(quantities)];
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct quantity *const *a = left, *const *b = right;
+
+    return strcmp((*a)->key, (*b)->key);
+}
+
+static void sort_by_key(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(by_key); i++)
+        by_key[i] = &quantities[i];
+    qsort(by_key, ARRAY_SIZE(by_key), sizeof(void *), compare_keys);
+}
+
+const struct quantity *quantity_find(const char *key)
+{
+    static pthread_once_t sorted = PTHREAD_ONCE_INIT;
+    const struct quantity *wanted = &(struct quantity){.key = key}, **found;
+
+    pthread_once(&sorted, sort_by_key);
+    found = bsearch(&wanted, by_key, ARRAY_SIZE(by_key), sizeof(void *), compare_keys);
+    return found ? *found : NULL;
+}
+
+const char *quantity_key(enum merge merge, int index)
+{
+    const struct quantity *row = &quantities[SUMMED_COUNT];
+
+    while (row->merge != merge || row->index != index)
+        row++;
+    return row->key;
+}
+
+const char *not_measured_key(enum signal_id signal)
+{
+    return quantities[SUMMED_COUNT + signal].key;
+}
+
+static struct attrs remaining(struct arena *arena, const struct attrs *attrs, enum privacy allowed)
+{
+    struct attrs kept = {0};
+
+    for (size_t i = 0; i < attrs->count; i++) {
+        const struct quantity *row = quantity_find(attrs->items[i].key);
+        if (!row)
+            log_debug("%s has no privacy class, and is withheld", attrs->items[i].key);
+        else if (row->privacy & allowed && ARENA_APPEND(arena, kept.items, kept.count))
+            kept.items[kept.count - 1] = attrs->items[i];
+    }
+    return kept;
+}
+
+void span_withhold(struct arena *arena, struct span *span, enum privacy allowed)
+{
+    const struct span_event *events = TAKE(span->events);
+    size_t count = TAKE_OR(span->event_count, 0);
+
+    span->attrs = remaining(arena, &span->attrs, allowed);
+    for (size_t i = 0; i < count && ARENA_APPEND(arena, span->events, span->event_count); i++) {
+        span->events[i] = events[i];
+        span->events[i].attrs = remaining(arena, &events[i].attrs, allowed);
+    }
+}

@@ -1,0 +1,115 @@
+/* The table of quantities: everything that a span or an event may carry has a row here. */
+#pragma once
+
+/* clang-format off */
+
+/*
+ * What the probes add up: TOTAL(id, signal, group, name, unit, label, metric). Its attribute is
+ * runprobe.GROUP.NAME, and its place in a report totals.GROUP.NAME. With a label, `--compare` shows
+ * it. With a metric, it is also a counter.
+ */
+#define TOTAL_ROWS(TOTAL) \
+    TOTAL(CPU_TIME, OFFCPU, "cpu", "time_s", SECONDS, "CPU time", COUNTED(CPU, NULL)) \
+    /* In the order of enum reason. */ \
+    TOTAL(OFFCPU, OFFCPU, "offcpu", "runqueue_s", SECONDS, NULL, COUNTED(WAITS, "runqueue")) \
+    TOTAL(THROTTLED, OFFCPU, "offcpu", "throttled_s", SECONDS, NULL, COUNTED(WAITS, "throttled")) \
+    TOTAL(DISK, OFFCPU, "offcpu", "disk_s", SECONDS, NULL, COUNTED(WAITS, "disk")) \
+    TOTAL(REMOTE_FS, OFFCPU, "offcpu", "remote_fs_s", SECONDS, NULL, COUNTED(WAITS, "remote_fs")) \
+    TOTAL(MEMORY, OFFCPU, "offcpu", "memory_s", SECONDS, NULL, COUNTED(WAITS, "memory")) \
+    TOTAL(BLOCKED, OFFCPU, "offcpu", "blocked_s", SECONDS, NULL, COUNTED(WAITS, "blocked")) \
+    TOTAL(SLEEP, OFFCPU, "offcpu", "sleep_s", SECONDS, NULL, COUNTED(WAITS, "sleep")) \
+    TOTAL(RUNQUEUE_OWN, OFFCPU, "runqueue", "own_s", SECONDS, NULL, ) \
+    TOTAL(RUNQUEUE_WORKLOADS, OFFCPU, "runqueue", "workloads_s", SECONDS, NULL, ) \
+    TOTAL(RUNQUEUE_SYSTEM, OFFCPU, "runqueue", "system_s", SECONDS, NULL, ) \
+    TOTAL(RUNQUEUE_WAKEUP, OFFCPU, "runqueue", "wakeup_s", SECONDS, NULL, ) \
+    TOTAL(DNS_QUERIES, DNS, "dns", "queries", COUNT, "DNS queries", ) \
+    TOTAL(DNS_TIMEOUTS, DNS, "dns", "timeouts", COUNT, "DNS timeouts", ) \
+    TOTAL(DNS_NXDOMAIN, DNS, "dns", "nxdomain", COUNT, NULL, ) \
+    TOTAL(DNS_FAILURES, DNS, "dns", "failures", COUNT, NULL, ) \
+    TOTAL(DNS_TIME, DNS, "dns", "time_s", SECONDS, NULL, ) \
+    TOTAL(DNS_WAIT, DNS, "dns", "wait_s", SECONDS, NULL, ) \
+    TOTAL(DNS_TIMEOUT_WAIT, DNS, "dns", "timeout_wait_s", SECONDS, NULL, ) \
+    TOTAL(DNS_SEARCHES, DNS, "dns", "searches", COUNT, NULL, ) \
+    TOTAL(DNS_SEARCH_MISSES, DNS, "dns", "search_misses", COUNT, NULL, ) \
+    TOTAL(DNS_SEARCH_WAIT, DNS, "dns", "search_wait_s", SECONDS, NULL, ) \
+    TOTAL(TCP_RETRANSMITTED, TCP, "tcp", "retransmitted_segments", COUNT, "retransmitted segments", ) \
+    TOTAL(TCP_CONNECT, TCP, "tcp", "connect_segments", COUNT, NULL, COUNTED(RETRANSMITS, "connect")) \
+    TOTAL(TCP_AFTER_TIMEOUT, TCP, "tcp", "timeout_segments", COUNT, NULL, ) \
+    TOTAL(TCP_TIMEOUTS, TCP, "tcp", "timeouts", COUNT, NULL, ) \
+    TOTAL(TCP_TIMEOUT_TIME, TCP, "tcp", "timeout_s", SECONDS, NULL, ) \
+    TOTAL(TCP_PROBE_TIME, TCP, "tcp", "probe_s", SECONDS, NULL, ) \
+    TOTAL(TCP_AFFECTED, TCP, "tcp", "affected_segments", COUNT, NULL, ) \
+    TOTAL(BLOCK_READS, BLOCK, "block", "reads", COUNT, NULL, ) \
+    TOTAL(BLOCK_WRITES, BLOCK, "block", "writes", COUNT, NULL, ) \
+    TOTAL(BLOCK_FLUSHES, BLOCK, "block", "flushes", COUNT, NULL, ) \
+    TOTAL(BLOCK_READ_BYTES, BLOCK, "block", "read_bytes", BYTES, "read from disk", ) \
+    TOTAL(BLOCK_WRITE_BYTES, BLOCK, "block", "write_bytes", BYTES, "written to disk", ) \
+    TOTAL(BLOCK_TIME, BLOCK, "block", "time_s", SECONDS, "block I/O time", ) \
+    TOTAL(BLOCK_QUEUE_TIME, BLOCK, "block", "queue_s", SECONDS, NULL, ) \
+    TOTAL(BLOCK_DEVICE_TIME, BLOCK, "block", "device_s", SECONDS, NULL, ) \
+    TOTAL(BLOCK_ERRORS, BLOCK, "block", "errors", COUNT, NULL, ) \
+    TOTAL(PROCESS_STARTS, PROCESS, "process", "starts", COUNT, "programs started", ) \
+    TOTAL(PROCESS_FAILURES, PROCESS, "process", "failures", COUNT, NULL, ) \
+    TOTAL(PROCESS_OOM_KILLS, PROCESS, "process", "oom_kills", COUNT, NULL, )
+
+/* What can take a run's time: CAUSE(id, name). */
+#define CAUSE_ROWS(CAUSE) \
+    CAUSE(THROTTLED, "cpu_throttled") CAUSE(NEIGHBOR, "cpu_neighbor") \
+    CAUSE(OVERSUBSCRIBED, "cpu_oversubscribed") CAUSE(DISK, "disk_slow") \
+    CAUSE(REMOTE_FS, "remote_fs_slow") CAUSE(MEMORY, "memory_pressure") CAUSE(BLOCKED, "blocked") \
+    CAUSE(DNS_TIMEOUTS, "dns_timeouts") CAUSE(DNS_SLOW, "dns_slow") \
+    CAUSE(DNS_SEARCH, "dns_search_path") CAUSE(TCP, "tcp_loss") CAUSE(YIELDED, "yielded")
+
+/* The rest: ROW(key, merge, privacy). */
+#define OTHER_ROWS(ROW) \
+    ROW("ml.run.id", NAME, OPEN) ROW("ml.run.platform", NAME, OPEN) \
+    ROW("ml.run.name", NAME, OPEN) ROW("ml.run.project", NAME, OPEN) \
+    ROW("ml.run.owner", NAME, OPEN) ROW("ml.run.kind", NAME, OPEN) ROW("ml.run.url", NAME, OPEN) \
+    ROW("ml.replica.role", NAME, OPEN) ROW("ml.replica.index", NAME, OPEN) \
+    ROW("ml.replica.count", NAME, OPEN) \
+    ROW("runprobe.schema", NAME, OPEN) ROW("runprobe.span.kind", NAME, OPEN) \
+    ROW("runprobe.span.observed_s", NAME, OPEN) ROW("runprobe.span.windows", NAME, OPEN) \
+    ROW("runprobe.span.recording", NAME, OPEN) ROW("runprobe.span.sequence", NAME, OPEN) \
+    ROW("runprobe.span.last", NAME, OPEN) \
+    \
+    ROW("runprobe.loop.thread", LATEST, OPEN) ROW("runprobe.pod.addresses", LATEST, ADDRESSES) \
+    ROW("runprobe.pod.created_unix_nano", LATEST, OPEN) \
+    ROW("runprobe.pod.scheduled_unix_nano", LATEST, OPEN) \
+    ROW("runprobe.pod.started_unix_nano", LATEST, OPEN) \
+    ROW("runprobe.pod.finished_unix_nano", LATEST, OPEN) \
+    ROW("runprobe.pod.restarts", LATEST, OPEN) ROW("runprobe.pod.gpus", LATEST, OPEN) \
+    ROW("runprobe.pod.rdma_devices", LATEST, OPEN) ROW("runprobe.pod.end_reason", LATEST, OPEN) \
+    ROW("runprobe.pod.exit_code", LATEST, OPEN) ROW("runprobe.limit.cpu_cores", LATEST, OPEN) \
+    ROW("runprobe.limit.cpus", LATEST, OPEN) ROW("runprobe.limit.memory_bytes", LATEST, OPEN) \
+    ROW("runprobe.limit.memory_high_bytes", LATEST, OPEN) \
+    \
+    ROW("runprobe.symptom", NONE, OPEN) ROW("runprobe.symptom.hung", NONE, OPEN) \
+    ROW("runprobe.symptom.oom_killed", NONE, OPEN) \
+    \
+    /* Of events. */ \
+    ROW("runprobe.duration_s", NONE, OPEN) ROW("k8s.container.name", NONE, OPEN) \
+    ROW("thread.name", NONE, OPEN) ROW("thread.id", NONE, OPEN) ROW("process.pid", NONE, OPEN) \
+    ROW("process.executable.name", NONE, OPEN) ROW("process.exit.code", NONE, OPEN) \
+    ROW("runprobe.process.signal", NONE, OPEN) \
+    ROW("runprobe.offcpu.reason", NONE, OPEN) ROW("runprobe.offcpu.still_waiting", NONE, OPEN) \
+    ROW("runprobe.holder.kind", NONE, OPEN) ROW("runprobe.holder.name", NONE, OPEN) \
+    ROW("system.filesystem.type", NONE, OPEN) \
+    ROW("runprobe.stack.kernel", NONE, STACKS) ROW("runprobe.stack.user", NONE, STACKS) \
+    ROW("dns.question.name", NONE, DNS_NAMES) ROW("runprobe.dns.type", NONE, OPEN) \
+    ROW("runprobe.dns.outcome", NONE, OPEN) ROW("network.transport", NONE, OPEN) \
+    ROW("network.peer.address", NONE, ADDRESSES) ROW("network.peer.port", NONE, OPEN) \
+    ROW("runprobe.tcp.cause", NONE, OPEN) ROW("runprobe.tcp.phase", NONE, OPEN) \
+    ROW("runprobe.tcp.segments", NONE, OPEN) \
+    ROW("system.device", NONE, OPEN) ROW("runprobe.device.type", NONE, OPEN) \
+    ROW("disk.io.direction", NONE, OPEN) ROW("runprobe.block.operation", NONE, OPEN) \
+    ROW("runprobe.block.bytes", NONE, OPEN) \
+    \
+    /* Of the spans of `balance`, and their events. */ \
+    ROW("runprobe.balance.class", NONE, OPEN) ROW("runprobe.balance.other_class", NONE, OPEN) \
+    ROW("runprobe.balance.restrained_s", NONE, OPEN) ROW("runprobe.balance.quota_s", NONE, OPEN) \
+    ROW("runprobe.balance.ongoing", NONE, OPEN) ROW("runprobe.balance.next_span_s", NONE, OPEN) \
+    ROW("runprobe.balance.floor_cores", NONE, OPEN) ROW("runprobe.balance.step", NONE, OPEN) \
+    ROW("runprobe.balance.own_limit_cores", NONE, OPEN) \
+    ROW("runprobe.balance.quota_cores", NONE, OPEN) ROW("runprobe.balance.wait_s", NONE, OPEN)
+
+/* clang-format on */

@@ -1,0 +1,81 @@
+/* A run's spans, added up. Each span counts once, in whatever order and however often it comes. */
+#pragma once
+
+#include "exporter/model/sum.h"
+
+enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
+
+/* One span's place in time. */
+struct timed_costs {
+    uint64_t start_ns, end_ns;
+    float observed_s, cpu_s;
+    float cost_s[CAUSE_COUNT];
+};
+
+/* What `balance` did to a pod, from one span. */
+struct yield {
+    const char *pod, *host; /* `pod` is "" outside Kubernetes */
+    const char *protected_class;
+    uint64_t start_ns, end_ns, restrained_ns, quota_ns;
+    uint64_t ongoing_ns; /* if it still stood at the end: how soon another span was due */
+    bool ongoing_quota;
+    double floor_cores, own_limit_cores;
+};
+
+/* One pod, or one execution. */
+struct replica {
+    const char *key;
+    struct sum sum;
+    uint64_t last_io_ns; /* the end of its last span with disk, mount or DNS activity */
+    int64_t first_sequence;
+    bool ended;
+    struct yield yielded; /* all of them together */
+    struct timed_costs *stretches;
+    size_t stretch_count;
+};
+
+/* The longest event of one name. */
+struct worst_event {
+    struct span_event event;
+    const char *replica;
+};
+
+struct run_outline {
+    struct attrs run; /* ml.run.* */
+    uint64_t start_ns, end_ns;
+    size_t replica_count;
+    bool ended;
+};
+
+/* Starts as {0}. */
+struct summary {
+    struct run_outline outline;
+    bool zoomed; /* set by a reader that left out some of the run's time on purpose */
+    struct sum sum;
+    struct replica *replicas;
+    size_t replica_count;
+    struct worst_event events[SUMMARY_MAX_EVENTS];
+    size_t event_count;
+    uint64_t events_left_out, unreadable_spans;
+    int64_t newest_schema;
+    struct yield *yields;
+    size_t yield_count;
+    struct seen_span *seen;
+    struct arena arena;
+};
+
+/* A span_visitor. Spans that runprobe did not write are passed over. */
+int summary_add_span(void *context, const struct span *span);
+/* Orders and totals the replicas. Call once, after the last span. */
+void summary_finish(struct summary *summary);
+void summary_done(struct summary *summary);
+
+#define AUTO_SUMMARY __attribute__((cleanup(summary_done))) struct summary
+
+/* "worker-0", or else the pod's or the host's name. */
+const char *replica_label(const struct replica *replica, char label[128]);
+/* NULL if there is none. */
+const struct replica *summary_replica_at(const struct summary *summary, const char *address);
+const struct worst_event *summary_event(const struct summary *summary, const char *name);
+const struct replica *summary_replica_of(const struct summary *summary,
+                                         const struct worst_event *event);

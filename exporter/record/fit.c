@@ -1,0 +1,126 @@
+#include "exporter/record/fit.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "exporter/base/text.h"
+#include "exporter/model/window.h"
+
+/* A detail is a count of events and of rows, and this many bytes of each stack for each. */
+enum {
+    MOST_DETAIL = WINDOW_MAX_EVENTS,
+    STACK_BYTES_PER_DETAIL = 64,
+    LEAST_DETAIL_FOR_HISTOGRAMS = 4
+};
+
+struct ranked_event {
+    struct span_event event;
+    size_t rank; /* within its name */
+    double weight;
+};
+
+/* What ended or hung a process explains more than any wait, and a sleep explains nothing. */
+static double weight_of(const struct span_event *event)
+{
+    double seconds = event_seconds(event);
+
+    if (text_ends_with(event->name, ".oom_kill"))
+        return 3e12;
+    if (text_ends_with(event->name, ".stuck"))
+        return 2e12 + seconds;
+    if (text_ends_with(event->name, ".exit"))
+        return 1e12;
+    return text_ends_with(event->name, ".sleep") ? -1 / (1 + seconds) : seconds;
+}
+
+static int earlier_first(const void *left, const void *right)
+{
+    const struct span_event *a = left, *b = right;
+
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns) ?: strcmp(a->name, b->name);
+}
+
+static int worse_first(const void *left, const void *right)
+{
+    const struct ranked_event *a = left, *b = right;
+
+    return (a->rank > b->rank) - (a->rank < b->rank)
+               ?: (a->weight < b->weight) - (a->weight > b->weight) ?: earlier_first(a, b);
+}
+
+size_t span_events_keep_worst(struct span_event *events, size_t count, size_t max)
+{
+    AUTO(free) struct ranked_event *ranked = count > max ? calloc(count, sizeof(*ranked)) : NULL;
+
+    if (!ranked)
+        return MIN(count, max);
+    for (size_t i = 0; i < count; i++)
+        ranked[i] = (struct ranked_event){events[i], .weight = weight_of(&events[i])};
+    qsort(ranked, count, sizeof(*ranked), worse_first);
+    for (size_t i = 0; i < count; i++)
+        for (size_t worse = 0; worse < i; worse++)
+            ranked[i].rank += strcmp(ranked[i].event.name, ranked[worse].event.name) == 0;
+    qsort(ranked, count, sizeof(*ranked), worse_first);
+    for (size_t i = 0; i < max; i++)
+        events[i] = ranked[i].event;
+    qsort(events, max, sizeof(*events), earlier_first);
+    return max;
+}
+
+/* A stack starts at its innermost frame, so its start is the part to keep. */
+static void cut_stacks(struct arena *arena, struct attrs *attrs, size_t size)
+{
+    for (struct attr *attr = attrs->items; attr < attrs->items + attrs->count; attr++) {
+        const struct quantity *row = attr->type == ATTR_STRING ? quantity_find(attr->key) : NULL;
+        char *cut;
+
+        if (row && row->privacy == PRIVACY_STACKS && strlen(attr->string) >= size &&
+            (cut = arena_alloc(arena, size))) {
+            text_clean(cut, size, attr->string, SIZE_MAX);
+            attr->string = cut;
+        }
+    }
+}
+
+/* False if nothing of it is left. */
+static bool shorten(struct arena *arena, struct attr *attr, size_t detail)
+{
+    const struct quantity *row = quantity_find(attr->key);
+    struct breakdown breakdowns[BREAKDOWN_KINDS] = {0};
+
+    if (!row || attr->type != ATTR_STRING)
+        /* A probe's total that is absent was not measured, but a derived one was zero. */
+        return !row || row->merge != MERGE_SUM || row->index < TOTAL_COUNT || attr->integer;
+    if (row->merge == MERGE_ROWS && detail < SPAN_MAX_ROWS) {
+        json_auto_t *rows = json_loads(attr->string, 0, NULL);
+        breakdown_add_json(breakdowns, row->index, rows);
+        /* A single row would be only the rest. */
+        attr->string = breakdown_text(arena, breakdowns, row->index, detail > 1 ? detail : 0);
+        breakdowns_done(breakdowns);
+    }
+    return attr->string[0] &&
+           (row->merge != MERGE_BUCKETS || detail >= LEAST_DETAIL_FOR_HISTOGRAMS);
+}
+
+void span_fit(struct arena *arena, struct span *span, size_t max_bytes)
+{
+    struct attrs *attrs = &span->attrs;
+
+    for (size_t detail = MOST_DETAIL; detail > 0 && span_size(span) > max_bytes;) {
+        size_t count = span->event_count;
+
+        detail = detail * 3 / 4;
+        span->event_count = span_events_keep_worst(span->events, count, detail);
+        span->dropped_events = MIN(span->dropped_events + count - span->event_count, UINT32_MAX);
+        for (size_t i = 0; i < span->event_count; i++)
+            cut_stacks(arena, &span->events[i].attrs, STACK_BYTES_PER_DETAIL * detail);
+        /* The least important come last. */
+        for (size_t i = attrs->count; i-- > 0;) {
+            struct attr *attr = &attrs->items[i];
+            if (attr->type == ATTR_STRING && span_size(span) <= max_bytes)
+                break;
+            if (!shorten(arena, attr, detail))
+                memmove(attr, attr + 1, (--attrs->count - i) * sizeof(*attr));
+        }
+    }
+}

@@ -1,0 +1,37 @@
+/*
+ * One run in Polyaxon. These are the only three requests that can be made: its other routes can
+ * change a run's status, wipe its outputs or delete its files.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "exporter/remote/server.h"
+
+#define POLYAXON_HTML_DIR "runprobe"
+#define POLYAXON_HTML_NAME "report.html"
+#define POLYAXON_HTML_PATH POLYAXON_HTML_DIR "/" POLYAXON_HTML_NAME
+
+struct polyaxon_target {
+    const char *owner, *project, *uuid;
+    bool hurried;  /* one short attempt, where the answer is optional */
+    FILE *dry_run; /* when set, writes are printed there instead of sent */
+};
+
+struct polyaxon;
+
+/* Refuses names that are not plain path segments, since workloads choose them. */
+int polyaxon_new(const struct remote_access *access, const struct polyaxon_target *target,
+                 struct polyaxon **ret_polyaxon, struct error *error);
+void polyaxon_free(struct polyaxon *polyaxon);
+DEFINE_AUTO(struct polyaxon *, polyaxon_free)
+
+/* Adds the run's status and pipeline to `report`, and learns where the run's files are. */
+int polyaxon_read_run(struct polyaxon *polyaxon, json_t *report, struct error *error);
+
+/* Replaces POLYAXON_HTML_PATH among the run's files. */
+int polyaxon_upload_html(struct polyaxon *polyaxon, const char *html, struct error *error);
+
+/* Sets the lineage artifact that holds the diagnosis, and one for the HTML if it was uploaded. */
+int polyaxon_attach(struct polyaxon *polyaxon, const json_t *report, bool partial,
+                    struct error *error);

@@ -1,0 +1,45 @@
+/* What the parts of a page share: escaping, the frame, and tolerant readers of the JSON. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "exporter/base/cleanup.h"
+#include "exporter/base/clock.h"
+#include "exporter/base/format.h"
+#include "exporter/base/json_text.h"
+
+/* The only writer of markup. Like fprintf() with %s, %d, %zu, %f and %g, but %s is escaped. */
+void html(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
+
+void html_begin(FILE *out, const char *title);
+int html_end(FILE *out);
+
+/* An RFC 3339 time in UTC, as seconds since the Unix epoch. */
+double time_at(const json_t *object, const char *path);
+
+#define EACH(item, array)                                                                          \
+    for (size_t item##_at = 0; ((item) = json_array_get(array, item##_at)); item##_at++)
+
+enum show_as { SHOW_TEXT, SHOW_TIME, SHOW_SECONDS, SHOW_COUNT, SHOW_BYTES, SHOW_CORES };
+
+struct formatted html_amount(double value, enum show_as unit);
+#define SECONDS(value) (html_amount(value, SHOW_SECONDS).text)
+/* A time of day in UTC, with the date where `span_s` is long enough to need it. */
+struct formatted html_clock(double unix_s, double span_s);
+
+struct cause_style {
+    const char *key; /* in the JSON, and the class that gives its colour */
+    const char *label;
+};
+enum { HTML_CAUSES = 12 };
+extern const struct cause_style html_causes[HTML_CAUSES];
+/* NULL for a key that is no cause. */
+const struct cause_style *html_cause(const char *key);
+
+/* The sections of a report. Each writes nothing when it has nothing to show. */
+void html_timelines(const json_t *report, FILE *out);
+void html_tables(const json_t *report, FILE *out);
+void html_histograms(const json_t *report, FILE *out);
+void html_events(const json_t *report, FILE *out);
+void html_comparison(const json_t *report, FILE *out);

@@ -1,0 +1,261 @@
+#include "exporter/render/text.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "exporter/render/text_evidence.h"
+
+enum { MAX_REPLICAS = 16, NAME_WIDTH = 14, COLUMNS_PER_CHARACTER = 2 };
+
+/* "2031-05-04T10:15:00.000Z" has its date in 10 characters, and its time in the 8 from the 12th. */
+static const char *time_of_day(const char *timestamp)
+{
+    return strlen(timestamp) > 11 ? timestamp + 11 : "";
+}
+
+static void write_heading(const struct terminal *terminal, const json_t *report)
+{
+    const json_t *run = json_at(report, "run"), *attempts = json_at(report, "attempts");
+    const char *project = json_text_at(run, "project"), *start = json_text_at(run, "start");
+    const struct ending ending =
+        json_ending(json_array_get(attempts, json_array_size(attempts) - 1));
+    const char *status = json_text_at(report, "polyaxon/status");
+
+    status = status[0] ? status : ending.text;
+    terminal_wrap(terminal, STYLE_BOLD, "Run ", "%s  %s%s%s", json_text_at(run, "id"), project,
+                  project[0] ? "/" : "", json_text_at(run, "name"));
+    terminal_wrap(terminal, STYLE_DIM, "    ", "%s from %.10s %.8s UTC%s%s",
+                  DURATION_AT(run, "duration_s"), start, time_of_day(start), status[0] ? ", " : "",
+                  status);
+    if (json_is_object(json_at(report, "polyaxon/pipeline")))
+        terminal_wrap(terminal, STYLE_DIM, "    ", "part of %s %s",
+                      json_text_at(report, "polyaxon/pipeline/name"),
+                      json_text_at(report, "polyaxon/pipeline/uuid"));
+}
+
+static void write_verdict(const struct terminal *terminal, const json_t *report)
+{
+    bool healthy = json_is_true(json_at(report, "verdict/healthy"));
+    char watched[512] = "";
+    size_t i, used = 0;
+    json_t *line;
+
+    fputc('\n', terminal->out);
+    terminal_wrap(terminal, healthy ? STYLE_GOOD : STYLE_BAD, "", "%s",
+                  json_text_at(report, "verdict/summary"));
+    json_array_foreach (json_at(report, "coverage/watched"), i, line)
+        if (used < sizeof(watched))
+            used += snprintf(watched + used, sizeof(watched) - used, "%s%s", i ? "; " : "",
+                             json_string_value(line));
+    if (healthy && watched[0])
+        terminal_wrap(terminal, STYLE_PLAIN, "  ",
+                      "Watched: %s. If it was slow, look at its own code, or at the GPU.", watched);
+    json_array_foreach (json_at(report, "coverage/notes"), i, line)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "%s", json_string_value(line));
+}
+
+static void write_cost(const struct terminal *terminal, const json_t *finding)
+{
+    double seconds = json_number_at(finding, "seconds");
+    double range = json_number_at(finding, "seconds_max") - json_number_at(finding, "seconds_min");
+
+    if (seconds <= 0)
+        terminal_wrap(terminal, STYLE_PLAIN, "   Cost   ", "up to %s",
+                      DURATION_AT(finding, "seconds_max"));
+    else if (range <= 0.1 * seconds)
+        terminal_wrap(terminal, STYLE_PLAIN, "   Cost   ", "%s", DURATION_AT(finding, "seconds"));
+    else
+        terminal_wrap(terminal, STYLE_PLAIN, "   Cost   ", "about %s (between %s and %s)",
+                      DURATION_AT(finding, "seconds"), DURATION_AT(finding, "seconds_min"),
+                      DURATION_AT(finding, "seconds_max"));
+}
+
+static void write_finding(const struct terminal *terminal, const json_t *finding, size_t number)
+{
+    const char *start = json_text_at(finding, "start"), *end = json_text_at(finding, "end");
+    const char *replica = json_text_at(finding, "replica"), *node = json_text_at(finding, "node");
+    int date = strncmp(start, end, 10) == 0 ? 0 : 10;
+    bool on_node = strcmp(replica, node) != 0;
+    char prefix[8];
+    json_t *line;
+    size_t i;
+
+    snprintf(prefix, sizeof(prefix), "%d. ", (int)(number % 10));
+    fputc('\n', terminal->out);
+    terminal_wrap(terminal, STYLE_BOLD, prefix, "%s (%s)", json_text_at(finding, "title"),
+                  json_text_at(finding, "kind"));
+    terminal_wrap(terminal, STYLE_PLAIN, "   ", "%s", json_text_at(finding, "summary"));
+    write_cost(terminal, finding);
+    terminal_wrap(terminal, STYLE_PLAIN, "   When   ", "%.*s%s%.8s to %.*s%s%.8s UTC", date, start,
+                  date ? " " : "", time_of_day(start), date, end, date ? " " : "",
+                  time_of_day(end));
+    terminal_wrap(terminal, STYLE_PLAIN, "   Where  ", "%s%s%s", replica, on_node ? " on " : "",
+                  on_node ? node : "");
+    json_array_foreach (json_at(finding, "evidence"), i, line)
+        terminal_wrap(terminal, STYLE_PLAIN, i ? "          " : "   Why    ", "%s",
+                      json_string_value(line));
+    terminal_wrap(terminal, STYLE_BOLD, "   Fix    ", "%s", json_text_at(finding, "advice"));
+}
+
+static double mean_at(const json_t *shares, size_t first)
+{
+    double sum = 0;
+
+    for (size_t i = first; i < first + COLUMNS_PER_CHARACTER; i++)
+        sum += json_number_value(json_array_get(shares, i));
+    return sum / COLUMNS_PER_CHARACTER;
+}
+
+static void write_timeline(const struct terminal *terminal, const json_t *timeline)
+{
+    const json_t *observed = json_at(timeline, "observed");
+    const char *cause;
+    json_t *shares;
+
+    for (size_t i = 0; i < json_array_size(observed); i += COLUMNS_PER_CHARACTER) {
+        double lost = 0;
+        json_object_foreach (json_at(timeline, "causes"), cause, shares)
+            lost += mean_at(shares, i);
+        if (mean_at(observed, i) > 0)
+            terminal_level(terminal, lost);
+        else
+            fputc(' ', terminal->out);
+    }
+}
+
+static void write_replica(const struct terminal *terminal, const json_t *report,
+                          const json_t *replica)
+{
+    const char *cause, *worst = "";
+    double worst_s = 0.03 * json_number_at(replica, "observed_s");
+    json_t *seconds;
+
+    json_object_foreach (json_at(replica, "costs"), cause, seconds) {
+        worst = json_number_value(seconds) > worst_s ? cause : worst;
+        worst_s = fmax(worst_s, json_number_value(seconds));
+    }
+    fputs(report_marks_straggler(report, replica) ? "> " : "  ", terminal->out);
+    terminal_cell(terminal, json_text_at(replica, "name"), NAME_WIDTH);
+    fputs(" |", terminal->out);
+    write_timeline(terminal, json_at(replica, "timeline"));
+    fprintf(terminal->out, "| %3.0f%%%s%.18s\n",
+            100 * json_number_at(replica, "lost_s") /
+                fmax(json_number_at(replica, "observed_s"), 1e-9),
+            worst[0] ? " " : "", worst);
+}
+
+/* Of many replicas, those that lost most. */
+static void write_replicas(const struct terminal *terminal, const json_t *report)
+{
+    const json_t *replicas = json_at(report, "replicas");
+    size_t count = json_array_size(replicas);
+
+    terminal_heading(terminal, count > 1
+                                   ? "Share of time lost, from start to end (> held up the rest)"
+                                   : "Share of time lost, from start to end");
+    for (size_t i = 0; i < count; i++) {
+        double lost_s = json_number_at(json_array_get(replicas, i), "lost_s");
+        size_t rank = 0;
+        for (size_t j = 0; j < count && rank < MAX_REPLICAS; j++) {
+            double other_s = json_number_at(json_array_get(replicas, j), "lost_s");
+            rank += other_s > lost_s || (other_s == lost_s && j < i);
+        }
+        if (rank < MAX_REPLICAS)
+            write_replica(terminal, report, json_array_get(replicas, i));
+    }
+    if (count > MAX_REPLICAS)
+        terminal_wrap(terminal, STYLE_DIM, "  ", "and %zu that lost less; --format html shows all",
+                      count - MAX_REPLICAS);
+}
+
+static void write_attempts(const struct terminal *terminal, const json_t *attempts)
+{
+    json_t *attempt;
+    size_t i;
+
+    if (json_array_size(attempts) < 2 &&
+        !json_is_number(json_at(json_array_get(attempts, 0), "scheduling_s")))
+        return;
+    terminal_heading(terminal, "Attempts");
+    json_array_foreach (attempts, i, attempt) {
+        const struct ending ending = json_ending(attempt);
+        const char *reason = ending.text;
+        char prefix[32], before[128] = "";
+        snprintf(prefix, sizeof(prefix), "  %zu  ", i + 1);
+        if (json_is_number(json_at(attempt, "scheduling_s")))
+            snprintf(before, sizeof(before), "scheduling %s, start-up %s, ",
+                     DURATION_AT(attempt, "scheduling_s"), DURATION_AT(attempt, "startup_s"));
+        terminal_wrap(terminal, STYLE_PLAIN, prefix, "%.8s: %sran %s, %s",
+                      time_of_day(json_text_at(attempt, "start")), before,
+                      DURATION_AT(attempt, "duration_s"),
+                      reason[0]                                 ? reason
+                      : json_is_true(json_at(attempt, "ended")) ? "ended"
+                                                                : "not ended");
+    }
+}
+
+static struct formatted format_amount(const json_t *row, const char *side)
+{
+    double amount = json_number_at(row, side);
+    struct formatted count;
+
+    if (strcmp(json_text_at(row, "unit"), "s") == 0)
+        return format_duration(ns_of(amount));
+    if (strcmp(json_text_at(row, "unit"), "bytes") == 0)
+        return format_bytes((uint64_t)amount);
+    snprintf(count.text, sizeof(count.text), "%.0f", amount);
+    return count;
+}
+
+static void write_comparison(const struct terminal *terminal, const json_t *comparison)
+{
+    json_t *row;
+    size_t i;
+
+    terminal_heading(terminal, "What differs, for each hour of running");
+    terminal_wrap(terminal, STYLE_DIM, "  ", "%-34s%14s%14.8s", "", "this run",
+                  json_text_at(comparison, "run/id"));
+    json_array_foreach (json_at(comparison, "rows"), i, row)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ", "%-34s%14s%14s", json_text_at(row, "what"),
+                      format_amount(row, "this").text, format_amount(row, "other").text);
+    if (json_array_size(json_at(comparison, "rows")) == 0)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ",
+                      "Nothing that was measured differs by a fifth or more.");
+    json_array_foreach (json_at(comparison, "coverage/notes"), i, row)
+        terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "The other run: %s", json_string_value(row));
+}
+
+void report_write_text(const json_t *report, FILE *out)
+{
+    const struct terminal terminal = terminal_of(out);
+    const char *name;
+    json_t *item;
+    size_t i;
+
+    write_heading(&terminal, report);
+    write_verdict(&terminal, report);
+    json_array_foreach (json_at(report, "findings"), i, item)
+        write_finding(&terminal, item, i + 1);
+    if (json_at(report, "comparison"))
+        write_comparison(&terminal, json_at(report, "comparison"));
+    write_replicas(&terminal, report);
+    write_attempts(&terminal, json_at(report, "attempts"));
+    text_write_evidence(&terminal, report);
+    if (json_object_size(json_at(report, "links")))
+        fputc('\n', out);
+    /* Not wrapped: a link must stay whole. */
+    json_object_foreach (json_at(report, "links"), name, item)
+        fprintf(out, "%s: %s\n", name, json_string_value(item) ?: "");
+}
+
+void runs_write_text(const json_t *runs, FILE *out)
+{
+    json_t *run;
+    size_t i;
+
+    fprintf(out, "%-32s  %-16s  %-11s  %s\n", "RUN", "STARTED (UTC)", "TIME", "NAME");
+    json_array_foreach (json_at(runs, "runs"), i, run)
+        fprintf(out, "%-32s  %.10s %.5s  %-11s  %s\n", json_text_at(run, "id"),
+                json_text_at(run, "start"), time_of_day(json_text_at(run, "start")),
+                DURATION_AT(run, "duration_s"), json_text_at(run, "name"));
+}

@@ -1,0 +1,48 @@
+#include <math.h>
+
+#include "exporter/rules/finding.h"
+
+static enum cause own_cause(const struct blame *blame)
+{
+    enum cause worst = 0;
+
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        worst = blame->alone_s[cause] > blame->alone_s[worst] ? (enum cause)cause : worst;
+    return worst;
+}
+
+void find_straggler(struct findings *findings)
+{
+    const struct diagnosis *diagnosis = findings->diagnosis;
+    const struct summary *summary = diagnosis->summary;
+    size_t worst = 0;
+    char label[128];
+
+    for (size_t i = 0; i < summary->replica_count; i++)
+        worst = diagnosis_straggler_s(diagnosis, i) > diagnosis_straggler_s(diagnosis, worst)
+                    ? i
+                    : worst;
+    enum cause cause = own_cause(&diagnosis->blames[worst]);
+    double seconds = diagnosis->straggler.seconds -
+                     fmin(findings->hung_s[cause], diagnosis->blames[worst].alone_s[cause]);
+    if (!diagnosis_matters(diagnosis, seconds))
+        return;
+
+    struct finding *finding =
+        add_finding(findings, "straggler", "a slow replica", &summary->replicas[worst]);
+    double share = diagnosis_straggler_s(diagnosis, worst) / diagnosis->straggler.seconds;
+    finding->cause = cause_names[cause];
+    describe_cause(finding, diagnosis, cause, &diagnosis->straggler, seconds);
+    replica_label(finding->replica, label);
+    SAY(finding->title, "One replica held up the rest");
+    SAY(finding->summary, "%s was slowed by %s, and the others had to wait for it.%s", label,
+        cause_title(cause),
+        share < 1 - STRAGGLER_LARGE_PART ? " At other times the slowest replica was another." : "");
+    for (size_t i = 0; i < summary->replica_count; i++)
+        if (i != worst && diagnosis_straggler_s(diagnosis, i) >=
+                              STRAGGLER_LARGE_PART * diagnosis->straggler.seconds)
+            add_line(finding->evidence, "%s held up the rest for %s, slowed by %s.",
+                     replica_label(&summary->replicas[i], label),
+                     format_duration(ns_of(diagnosis_straggler_s(diagnosis, i))).text,
+                     cause_title(own_cause(&diagnosis->blames[i])));
+}

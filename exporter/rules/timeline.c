@@ -1,0 +1,84 @@
+#include "exporter/rules/timeline.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "exporter/base/clock.h"
+
+/* Replicas of one job start and end within about this of each other. */
+#define NOTICEABLE_SKEW_NS (10 * (int64_t)NS_PER_S)
+
+/*
+ * A replica whose start and end are both shifted from the first one's, alike, is on a node whose
+ * clock differs, if the API server saw the two made together. A retry is made later.
+ */
+static int64_t clock_ahead_ns(const struct replica *replica, const struct replica *first)
+{
+    const char *created = "runprobe.pod.created_unix_nano", *node = "host.name";
+    int64_t start = (int64_t)(replica->sum.start_ns - first->sum.start_ns);
+    int64_t end = (int64_t)(replica->sum.end_ns - first->sum.end_ns);
+    double made_apart = attrs_number(&replica->sum.facts, created, NAN) -
+                        attrs_number(&first->sum.facts, created, NAN);
+
+    if (!replica->ended || !first->ended || !(fabs(made_apart) < (double)NOTICEABLE_SKEW_NS) ||
+        strcmp(attrs_string(&replica->sum.resource, node),
+               attrs_string(&first->sum.resource, node)) == 0 ||
+        fabs((double)end) < (double)NOTICEABLE_SKEW_NS ||
+        fabs((double)end - (double)start) > fabs((double)end) / 2)
+        return 0;
+    return end;
+}
+
+static void spread(const struct timeline *timeline, const struct timed_costs *stretch,
+                   struct replica_timeline *replica)
+{
+    double from =
+        (double)(int64_t)(stretch->start_ns - replica->clock_ahead_ns - timeline->start_ns) / 1e9 /
+        timeline->slot_s;
+    double to = from + seconds_of(stretch->end_ns - stretch->start_ns) / timeline->slot_s;
+    float amounts[TIMELINE_ROWS] = {
+        [ROW_OBSERVED] = stretch->observed_s, [ROW_CPU] = stretch->cpu_s};
+
+    memcpy(amounts, stretch->cost_s, sizeof(stretch->cost_s));
+    for (int slot = (int)fmin(fmax(from, 0), TIMELINE_SLOTS);
+         slot < TIMELINE_SLOTS && slot < to && to > from; slot++) {
+        double share = (fmin(to, slot + 1) - fmax(from, slot)) / (to - from);
+        for (int row = 0; row < TIMELINE_ROWS; row++)
+            replica->slots[slot][row] += (float)(share * amounts[row]);
+    }
+}
+
+int timeline_make(const struct summary *summary, struct timeline *timeline)
+{
+    uint64_t start_ns = UINT64_MAX, end_ns = 0;
+
+    timeline->replicas = calloc(summary->replica_count, sizeof(*timeline->replicas));
+    if (!timeline->replicas)
+        return -ENOMEM;
+    for (size_t i = 0; i < summary->replica_count; i++) {
+        const struct replica *replica = &summary->replicas[i];
+        int64_t ahead_ns = timeline->replicas[i].clock_ahead_ns =
+            clock_ahead_ns(replica, summary->replicas);
+
+        start_ns = replica->sum.start_ns - ahead_ns < start_ns ? replica->sum.start_ns - ahead_ns
+                                                               : start_ns;
+        end_ns = replica->sum.end_ns - ahead_ns > end_ns ? replica->sum.end_ns - ahead_ns : end_ns;
+    }
+    timeline->start_ns = start_ns;
+    timeline->slot_s = fmax(seconds_of(end_ns - start_ns), 1e-6) / TIMELINE_SLOTS;
+    for (size_t i = 0; i < summary->replica_count; i++)
+        for (size_t j = 0; j < summary->replicas[i].stretch_count; j++)
+            spread(timeline, &summary->replicas[i].stretches[j], &timeline->replicas[i]);
+    return 0;
+}
+
+void timeline_done(struct timeline *timeline)
+{
+    free(TAKE(timeline->replicas));
+}
+
+uint64_t timeline_time_ns(const struct timeline *timeline, int slot)
+{
+    return timeline->start_ns + ns_of(slot * timeline->slot_s);
+}

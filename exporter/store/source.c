@@ -1,0 +1,190 @@
+#include "exporter/store/source.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "exporter/otlp/json_decode.h"
+#include "exporter/store/lines.h"
+
+struct stores {
+    struct span_source source;
+    const char **dirs;
+    size_t count;
+    char name[400];
+    struct arena arena;
+};
+
+struct reading {
+    span_visitor visitor;
+    void *context;
+    int visitor_result;
+};
+
+static int cannot_read(const char *dir, int code, struct error *error)
+{
+    return error_set(error, code == -EACCES ? -EPERM : code, "cannot read the store %s: %s; %s",
+                     dir, strerror(-code),
+                     code == -EACCES ? "run as its owner, or with sudo" : "check --store");
+}
+
+static int visit(void *context, const struct span *span)
+{
+    struct reading *reading = context;
+
+    return reading->visitor_result = reading->visitor(reading->context, span);
+}
+
+/* Searching a line costs far less than decoding it. */
+static bool is_wanted(const char *line, size_t size, const char *const *pods)
+{
+    while (pods && *pods && !memmem(line, size, *pods, strlen(*pods)))
+        pods++;
+    return !pods || *pods;
+}
+
+static int read_file(const char *dir, const char *name, const char *const *pods,
+                     struct reading *reading, size_t *damaged)
+{
+    __attribute__((cleanup(store_lines_done))) struct store_lines lines = {0};
+    int result = store_lines_open(&lines, dir, name);
+    const char *line;
+    size_t size;
+
+    while (result == 0 && (result = store_lines_next(&lines, &line, &size)) > 0) {
+        result = is_wanted(line, size, pods)
+                     ? otlp_json_decode_spans(line, size, visit, reading, NULL)
+                     : 0;
+        if (result == -EBADMSG && !reading->visitor_result) {
+            ++*damaged;
+            result = 0;
+        }
+    }
+    *damaged += lines.long_lines;
+    return result;
+}
+
+static int read_trace(struct span_source *source, const struct trace_id *run, int64_t slice,
+                      span_visitor visitor, void *context, size_t *damaged, struct error *error)
+{
+    const struct stores *stores = (struct stores *)source;
+    struct reading reading = {visitor, .context = context};
+    bool found = false;
+
+    for (size_t i = 0; i < stores->count; i++) {
+        int result = read_file(stores->dirs[i], store_name_of(run, slice).text, source->only_pods,
+                               &reading, damaged);
+
+        if (reading.visitor_result)
+            return reading.visitor_result;
+        if (result < 0 && result != -ENOENT)
+            return cannot_read(stores->dirs[i], result, error);
+        found |= result == 0;
+    }
+    return found ? 0 : error_set(error, -ENOENT, "no such trace in %s", source->name);
+}
+
+static int latest_first(const void *left, const void *right)
+{
+    const struct store_file *a = left, *b = right;
+
+    return COMPARE(b->written_ns, a->written_ns) ?: memcmp(&a->run, &b->run, sizeof(a->run));
+}
+
+static int by_trace(const void *left, const void *right)
+{
+    const struct store_file *a = left, *b = right;
+
+    return memcmp(&a->run, &b->run, sizeof(a->run)) ?: COMPARE(a->slice, b->slice) ?: latest_first(a, b);
+}
+
+int source_store_list(struct span_source *source, const struct trace_id *run, struct arena *arena,
+                      struct store_file **ret_files, size_t *ret_count, struct error *error)
+{
+    const struct stores *stores = (struct stores *)source;
+    struct store_file *all = NULL;
+    size_t count = 0, kept = 0;
+
+    for (size_t i = 0; i < stores->count; i++) {
+        AUTO(close) int fd = open(stores->dirs[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
+        AUTO(free) struct store_file *files = NULL;
+        size_t found = 0;
+        int result = fd < 0 ? -errno : store_dir_list(fd, run, &files, &found);
+
+        if (result < 0 && result != -ENOENT)
+            return cannot_read(stores->dirs[i], result, error);
+        for (size_t at = 0; at < found && ARENA_APPEND(arena, all, count); at++)
+            all[count - 1] = files[at];
+    }
+    if (count)
+        qsort(all, count, sizeof(*all), by_trace);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || all[i].slice != all[kept - 1].slice ||
+            memcmp(&all[i].run, &all[kept - 1].run, sizeof(all->run)) != 0)
+            all[kept++] = all[i];
+    *ret_files = all;
+    *ret_count = kept;
+    return arena->failed ? error_no_memory(error) : 0;
+}
+
+static int list_runs(struct span_source *source, size_t max, struct trace_id **ret_runs,
+                     size_t *ret_count, struct error *error)
+{
+    AUTO_ARENA arena = {0};
+    struct store_file *files = NULL;
+    size_t count = 0, runs = 0;
+    int result = source_store_list(source, NULL, &arena, &files, &count, error);
+
+    if (result < 0)
+        return result;
+    for (size_t i = 0; i < count; i++) {
+        if (!runs || memcmp(&files[i].run, &files[runs - 1].run, sizeof(files->run)) != 0)
+            files[runs++] = files[i];
+        files[runs - 1].written_ns = MAX(files[runs - 1].written_ns, files[i].written_ns);
+    }
+    if (runs)
+        qsort(files, runs, sizeof(*files), latest_first);
+    if (!(*ret_runs = calloc(runs + 1, sizeof(**ret_runs))))
+        return error_no_memory(error);
+    for (size_t i = 0; i < runs; i++)
+        (*ret_runs)[i] = files[i].run;
+    *ret_count = MIN(runs, max);
+    return 0;
+}
+
+static void free_stores(struct span_source *source)
+{
+    arena_done(&((struct stores *)source)->arena);
+    free(source);
+}
+
+/* Not arena_text(), which would change a path that is not UTF-8. */
+static void add_dir(struct stores *stores, const char *dir)
+{
+    size_t size = strlen(dir) + 1, used = strlen(stores->name);
+    char *copy = arena_alloc(&stores->arena, size);
+    const char **added = ARENA_APPEND(&stores->arena, stores->dirs, stores->count);
+
+    if (copy && added)
+        *added = memcpy(copy, dir, size);
+    snprintf(stores->name + used, sizeof(stores->name) - used, "%s%s", used ? " or " : "", dir);
+}
+
+int source_store_new(const char *const *dirs, struct span_source **ret_source)
+{
+    struct stores *stores = calloc(1, sizeof(*stores));
+
+    if (!stores)
+        return -ENOMEM;
+    stores->source.read_trace = read_trace;
+    stores->source.list_runs = list_runs;
+    stores->source.free = free_stores;
+    stores->source.name = stores->name;
+    for (; *dirs; dirs++)
+        add_dir(stores, *dirs);
+    if (stores->arena.failed) {
+        free_stores(&stores->source);
+        return -ENOMEM;
+    }
+    *ret_source = &stores->source;
+    return 0;
+}
