@@ -1,5 +1,5 @@
 # Tests, linters and the demo. Each public target installs what it needs first.
-.PHONY: check test test-programs test-e2e test-vm test-vm-more test-deps lint format demo
+.PHONY: check test test-programs test-e2e test-vm test-vm-quick test-vm-more test-deps lint format demo
 
 JOBS := -j$(shell nproc)
 VENV := $(BUILD)/venv
@@ -7,7 +7,10 @@ export RUNPROBE_BUILD := $(abspath $(BUILD))
 QUIET := --no-print-directory -s $(JOBS)
 PYTEST = $(VENV)/bin/python -B -m pytest -c tests/pytest.ini
 # Most tests wait more than they compute.
-AT_ONCE := -n $(shell echo $$((2 * $$(nproc)))) --maxprocesses 8
+AT_ONCE := -n $(shell echo $$((2 * $$(nproc)))) --maxprocesses 8 --dist loadfile
+# Runs the tests in $1: many at once, and then those marked `alone`. Status 5 is that none was picked.
+run_tests = $(PYTEST) $(AT_ONCE) -m 'not alone' $1 $(PYTEST_FLAGS); first=$$?; \
+	$(PYTEST) -m alone $1 $(PYTEST_FLAGS); case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(eval $(call flavour,$(BUILD)/san,$$(CC) $(SANITIZE)))
@@ -42,13 +45,13 @@ $(VENV)/ready: tests/requirements.txt
 
 test: test-deps
 	@$(MAKE) $(QUIET) test-programs
-	$(PYTEST) tests/unit tests/fuzz tests/kernel $(PYTEST_FLAGS)
+	@$(call run_tests,tests/unit tests/fuzz tests/kernel)
 
 test-e2e: test-deps
 	@deploy/install-packages.sh tests/e2e/packages.txt tests/demo/packages.txt
 	@$(MAKE) $(QUIET) all $(WORKLOADS)
 	tests/e2e/fetch-backends.sh $(BUILD)/backends
-	$(PYTEST) tests/e2e $(PYTEST_FLAGS)
+	@$(call run_tests,tests/e2e)
 
 GUEST_KERNELS := 6.1 6.12
 
@@ -59,6 +62,9 @@ test-vm: test-deps
 		echo "Linux $$kernel:"; \
 		tests/vm/run.py --kernel $$kernel -- $(PYTEST) tests/kernel $(PYTEST_FLAGS) || status=1; \
 	done; exit $$status
+
+test-vm-quick:
+	@$(MAKE) --no-print-directory test-vm PYTEST_FLAGS="-m 'guest_only or each_kernel' $(PYTEST_FLAGS)"
 
 # A kernel that is too old, and arm64. The arm64 guest's root is also the sysroot of its build.
 test-vm-more: test-deps

@@ -5,6 +5,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/render/html_page.h"
+#include "exporter/report/facts.h"
 
 static const char *name_of(const json_t *report)
 {

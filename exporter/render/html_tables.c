@@ -4,6 +4,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/render/html_page.h"
+#include "exporter/report/facts.h"
 
 enum { MAX_ROWS = 256, MAX_OPEN_ROWS = 16, MAX_COLUMNS = 16 };
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporter/render/html_page.h"
+#include "exporter/report/facts.h"
 
 enum { MAX_STRIPS = 256, MAX_ROOMY_STRIPS = 12, MAX_SLOTS = 1000, MAX_TICKS = 6 };
 static const double LEAST_SHARE = 0.01;

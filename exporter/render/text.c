@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/render/text_evidence.h"
+#include "exporter/report/facts.h"
 
 enum { MAX_REPLICAS = 16, NAME_WIDTH = 14, COLUMNS_PER_CHARACTER = 2 };
 

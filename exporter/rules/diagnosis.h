@@ -6,6 +6,9 @@
 
 #include "exporter/rules/timeline.h"
 
+/* Of the stragglers' time, from which a second replica is named too. */
+#define STRAGGLER_LARGE_PART 0.15
+
 /* Seconds lost, and when. */
 struct loss {
     double seconds;

@@ -15,6 +15,8 @@ from demo.run import STEPS
 from support.paths import CHECKOUT
 from support.waiting import wait_for
 
+pytestmark = pytest.mark.alone
+
 
 class Demo:
     def __init__(self, folder):

@@ -8,6 +8,7 @@ import pytest
 from bench.cases import CASES
 from bench.cases_rig import Scale, run_rig, set_cpu_weight
 
+pytestmark = pytest.mark.alone
 # What each case's advice must name.
 FIXES = {
     "cpu-quota": "CPU limit",

@@ -71,6 +71,7 @@ def hourly_node(tmp_path_factory):
         yield node
 
 
+@pytest.mark.each_kernel
 def test_a_container_that_lives_50_ms(node):
     pod, bystander = node.pod(), node.pod()
     live_briefly(pod.main)

@@ -29,6 +29,7 @@ from support.paths import RUNPROBE, WORKLOADS
 from support.waiting import wait_for
 from support.waits import start_waiter
 
+pytestmark = pytest.mark.alone
 CPU, OTHER_CPU = sorted(os.sched_getaffinity(0))[:2]
 host_only = pytest.mark.host_only
 
@@ -86,6 +87,7 @@ def wait_until_idle(job):
     wait_for(lambda: cpu_value(job, "cpu.idle") == "1", "the job to be made idle")
 
 
+@pytest.mark.each_kernel
 def test_a_sibling_is_made_idle_and_gets_its_own_weight_back(rig):
     job, _ = rig.job(), rig.job("bystander", OTHER_CPU)
     cpu_file(job, WEIGHT).write_text("300")
@@ -103,6 +105,7 @@ def test_a_sibling_is_made_idle_and_gets_its_own_weight_back(rig):
 
 
 @pytest.mark.parametrize("pod_limit", [0.9, pytest.param(None, marks=host_only)])
+@pytest.mark.each_kernel
 def test_across_branches_a_quota_is_set_and_restored_after_sigkill(rig, pod_limit):
     job, container = cpu_child(rig.root, "burstable/job"), cpu_child(rig.root, "burstable/job/main")
     cpu_child(rig.root, "burstable/bystander")

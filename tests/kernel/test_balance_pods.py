@@ -15,7 +15,7 @@ from support.scripted_server import Reply, ScriptedServer
 from support.waiting import wait_for
 from support.waits import start_waiter
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.alone]
 
 CPU = min(os.sched_getaffinity(0))
 POLICY = {

@@ -61,6 +61,7 @@ def test_counts_and_bytes_are_fios(pod, disk):
 @pytest.mark.parametrize(
     "scheduler", [pytest.param("none", marks=pytest.mark.host_only), "mq-deadline"]
 )
+@pytest.mark.each_kernel
 def test_merged_and_split_requests_count_once(pod, disk, scheduler):
     disk.set_queue(scheduler=scheduler, max_sectors_kb=64)
     with growth_of(disk) as truth:
@@ -87,6 +88,7 @@ def test_flushes_are_not_writes(pod, disk):
     assert flushes == row["flushes"]
 
 
+@pytest.mark.each_kernel
 def test_a_throttled_read_keeps_its_owner(node, pod, disk):
     """A kernel worker submits what the limit held back."""
     other = node.pod()
@@ -101,6 +103,7 @@ def test_a_throttled_read_keeps_its_owner(node, pod, disk):
     assert row_of(other.finish(), disk)["reads"] == 40
 
 
+@pytest.mark.each_kernel
 def test_the_owner_is_known_with_the_io_controller_off(node, pod, disk):
     """Both pods have the same io cgroup here: the top of v1's blkio, or their v2 parent."""
     other = node.pod()

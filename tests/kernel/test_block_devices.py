@@ -59,9 +59,10 @@ def test_a_queue_with_no_statistics_brings_in_the_issue_hook(tmp_path, tolerance
         runner = Exec(caller, tmp_path / "store", with_mounts(f"mount --bind {btf} {KERNEL_BTF}"))
         with runner.start("sh", "-c", script, DISK_IO, disk.path) as process:
             process.stdout.readline()
-            attached = attached_programs(process.pid)
+            (recorder,) = runner.recorders()
+            attached = attached_programs(recorder)
             print(file=process.stdin, flush=True)
-            wait_for(lambda: attached_programs(process.pid) > attached, "the issue hook")
+            wait_for(lambda: attached_programs(recorder) > attached, "the issue hook")
             process.communicate("\n", timeout=60)
     block = runner.report()["totals"]["block"]
     print(block)

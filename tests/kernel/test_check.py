@@ -43,6 +43,7 @@ def check_text(root, *flags, prefix=()):
     return done, {name: lines[name] for name in SIGNALS}
 
 
+@pytest.mark.each_kernel
 def test_a_healthy_host(root, tmp_path):
     status, found, off = check(root, "--store", tmp_path)
 

@@ -18,7 +18,7 @@ from support.node import NODE_NAME, run_node
 from support.paths import WORKLOADS
 from support.waiting import wait_for
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.alone]
 STARTS, CPU = "runprobe.process.starts", "runprobe.cpu.time_s"
 CPU_METRIC = "runprobe_cpu_time_seconds_total"
 NXDOMAIN = b"\x81\x83"

@@ -12,7 +12,7 @@ from support.otlp_samples import values
 from support.paths import BUILD
 from support.waiting import wait_for
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.alone]
 CPU_METRIC = "runprobe_cpu_time_seconds_total"
 
 

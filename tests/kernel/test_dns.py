@@ -55,6 +55,7 @@ def described(event):
 
 
 @BOTH_FAMILIES
+@pytest.mark.each_kernel
 def test_counts_equal_the_log_with_the_c_library(network, client, log, family):
     names = [f"shard{i}.test" for i in range(20)]
     failing = ["nxdomain.test.", "servfail.test.", "refused.test."]

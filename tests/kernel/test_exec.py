@@ -126,6 +126,7 @@ def test_the_run_id_is_the_flag_else_polyaxons_else_new(runner):
         assert run["id"] in runprobe("report", dashed, "--store", runner.store).stdout
 
 
+@pytest.mark.each_kernel
 def test_the_callers_limits_hold_and_are_reported(runner):
     runner.caller.set_cpu_quota(0.8)
     if not HYBRID:

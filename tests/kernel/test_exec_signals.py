@@ -69,6 +69,7 @@ WAYS = {
 @pytest.mark.parametrize(
     "way", [w if w in ("runprobe", "group") else pytest.param(w, marks=host_only) for w in WAYS]
 )
+@pytest.mark.each_kernel
 def test_each_signal_arrives_once(runner, way):
     echoing = Echoing(runner)
     echoing.pids = sorted(runner.caller.pids())

@@ -12,6 +12,8 @@ from support.paths import WORKLOADS
 from support.waiting import wait_for
 from support.waits import run_waiter, slow_fs, start_waiter, truth_of
 
+pytestmark = pytest.mark.alone
+
 
 def compete(victim, rival_cgroup):
     """Both spin on one CPU. Returns the victim's report."""
@@ -95,6 +97,7 @@ def test_threads_stand_apart_by_name_and_stalls_are_bounded_in_wall_time(node, t
 
 
 @pytest.mark.parametrize("name", ["stuck-direct", "stuck-cached"])
+@pytest.mark.each_kernel
 def test_a_stuck_thread_counts_in_each_window_and_gives_an_event_meanwhile(
     node, tmp_path, tolerance, name
 ):

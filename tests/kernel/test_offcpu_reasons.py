@@ -11,6 +11,7 @@ from support.waiting import wait_for
 from support.waits import run_waiter, slow_fs, start_waiter
 from vm.nfs import nfs_mount
 
+pytestmark = pytest.mark.alone
 STALLS = ("runqueue", "throttled", "disk", "remote_fs", "memory", "blocked")
 DELAY_US = 20_000
 
@@ -65,6 +66,7 @@ def kernel_stacks(pod, reason):
 
 
 @pytest.mark.parametrize(("mode", "argument"), [("spin", 0), ("burst", 500)])
+@pytest.mark.each_kernel
 def test_queue_wait_and_cpu_time_equal_schedstat_with_tasks_free_to_migrate(
     node, check, tolerance, mode, argument
 ):
@@ -102,6 +104,7 @@ def throttled_seconds(cgroup):
 
 
 @pytest.mark.parametrize("level", ["container", "pod"])
+@pytest.mark.each_kernel
 def test_a_quota_on_the_cgroup_or_an_ancestor_is_throttled(node, check, tolerance, level):
     pod = node.pod()
     limited = pod.main if level == "container" else pod.cgroup

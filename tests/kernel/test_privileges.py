@@ -38,6 +38,7 @@ def assert_holds(agent, *capabilities):
     assert states == {(held, held, none, none, "1")}
 
 
+@pytest.mark.each_kernel
 def test_it_keeps_none_and_still_measures(node):
     assert_holds(node.agent)
     pod = node.pod()

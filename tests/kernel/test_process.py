@@ -44,6 +44,7 @@ def test_a_start_has_the_name_and_never_the_arguments(pod):
     assert "hunter2" not in str(pod.spans())
 
 
+@pytest.mark.each_kernel
 def test_a_process_of_many_threads_ends_once_with_its_code_or_signal(pod):
     failed, _ = run(pod, "threads", 3)
     killed, _ = run(pod, "signal", signal.SIGKILL.value)

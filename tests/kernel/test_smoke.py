@@ -8,7 +8,7 @@ from support import cgroups, recordings
 from support.commands import Exec
 from support.paths import WORKLOADS
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.alone]
 
 
 @pytest.mark.parametrize(("quota", "kinds"), [(0.25, ["cpu_throttled"]), (4, [])])

@@ -208,6 +208,7 @@ def test_failed_attempts_are_left_out(link):
     assert totals["retransmitted_segments"] == sent == 1
 
 
+@pytest.mark.each_kernel
 def test_the_worst_peers_and_only_their_segments(link):
     link.shorten_timeouts()
     losses = {"10.53.0.11": 50, "10.53.0.12": 12, "10.53.0.13": 1_000_000}

@@ -16,7 +16,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, MAX_THREADS = 256, FILE_PAGES = 1 << 16, STRIDE_PAGES = 67 };
+enum {
+    PAGE = 4096,
+    MAX_THREADS = 256,
+    FILE_PAGES = 1 << 16,
+    STRIDE_PAGES = 67,
+    HEAP_SIZE = 1 << 30
+};
 
 struct worker {
     pthread_t thread;
@@ -128,10 +134,13 @@ static void write_buffered(struct worker *worker)
 
 static void allocate(struct worker *worker)
 {
-    (void)worker;
-    require(mmap(NULL, 16 * PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) !=
-                MAP_FAILED,
-            "mmap");
+    if (!worker->steps) {
+        worker->memory =
+            mmap(NULL, HEAP_SIZE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        madvise(worker->memory, HEAP_SIZE, MADV_NOHUGEPAGE);
+    }
+    require(!madvise(worker->memory + worker->steps * 16 * PAGE, 16 * PAGE, MADV_POPULATE_WRITE),
+            "madvise");
 }
 
 static void *nothing(void *unused)
@@ -191,6 +200,9 @@ static void *work(void *context)
     if (mode->step == ping_pong)
         close(pipes[!worker->index][1]);
     read_counters(worker);
+    /* Or the main thread too would wait for memory, which the counters leave out. */
+    if (mode->step == allocate)
+        munmap(worker->memory, HEAP_SIZE);
     return NULL;
 }
 
