@@ -58,10 +58,12 @@ GUEST_KERNELS := 6.1 6.12
 test-vm: test-deps
 	@deploy/install-packages.sh tests/vm/packages.txt
 	@$(MAKE) $(QUIET) all $(WORKLOADS)
-	@status=0; for kernel in $(GUEST_KERNELS); do \
-		echo "Linux $$kernel:"; \
-		tests/vm/run.py --kernel $$kernel -- $(PYTEST) tests/kernel $(PYTEST_FLAGS) || status=1; \
-	done; exit $$status
+	@for kernel in $(GUEST_KERNELS); do tests/vm/run.py --kernel $$kernel --print-root >/dev/null || exit; done
+	@$(MAKE) $(QUIET) -k --output-sync $(addprefix guest/,$(GUEST_KERNELS))
+
+# A guest keeps about one core busy, so they run side by side.
+guest/%:
+	@echo "Linux $*:" && tests/vm/run.py --kernel $* -- $(PYTEST) tests/kernel $(PYTEST_FLAGS)
 
 test-vm-quick:
 	@$(MAKE) --no-print-directory test-vm PYTEST_FLAGS="-m 'guest_only or each_kernel' $(PYTEST_FLAGS)"
