@@ -10,7 +10,7 @@
 
 enum { SPAN_SCHEMA = 1, SPAN_MAX_ROWS = 7 };
 
-/* Starts as {0}. Its memory is bounded, however many spans it takes. Check its arena for failure.
+/* Starts as {0}. Its memory is bounded, whatever it takes in. Check its arena for failure.
  */
 struct sum {
     uint64_t windows, start_ns, end_ns, observed_ns;
