@@ -1,5 +1,6 @@
 #include "exporter/agent/outputs.h"
 
+#include <malloc.h>
 #include <sys/utsname.h>
 
 #include "exporter/base/random.h"
@@ -189,10 +190,17 @@ void outputs_emit_window(void *context, struct window *window)
 
 void outputs_note_written(struct outputs *outputs)
 {
-    for (struct letter *letter; (letter = writer_take_written(outputs->writer));
-         letter_free(letter))
+    enum { BURST = 16 };
+    size_t count = 0;
+
+    for (struct letter *letter; (letter = writer_take_written(outputs->writer)); count++) {
         series_table_add_exemplars(outputs->series, letter->namespace, letter->workload_class,
                                    &letter->span);
+        letter_free(letter);
+    }
+    /* Or the largest burst of windows would stay in the agent's memory for good. */
+    if (count > BURST)
+        malloc_trim(0);
 }
 
 void outputs_flush(struct outputs *outputs)

@@ -68,7 +68,8 @@ def test_its_metrics_and_routes_are_served(release, tmp_path):
         network.far.set_rules("input", "tcp flags syn numgen inc mod 2 == 0 drop")
         client.resolve("data.example.test")
         client.tcp().close()
-        disk_io(client.pod.main, disk.path, "flush", 3)
+        for operation in ("read", "flush"):
+            disk_io(client.pod.main, disk.path, operation, 3)
         protected, yielding = (cpu_child(node.root, name).path for name in ("server", "job"))
         with Balance(tmp_path, node.root, "--protect", protected, "--yield", yielding) as balance:
             text = node.agent.get("/metrics") + balance.get("/metrics")
