@@ -15,11 +15,12 @@ ARCH ?= $(shell uname -m)
 # What each folder's files may include, beside their own folder and base. `make lint` checks it, and
 # a unit test links no more than follows from it. A name with a slash is one header.
 LAYERS := cli exec balancer web agent reader config balance render report remote export store \
-	otlp record probe rules model mapping net base
+	otlp record probe frames rules model mapping net base
 INCLUDES_mapping := net
 INCLUDES_model := mapping/identity.h mapping/limits.h
 INCLUDES_rules := model
-INCLUDES_probe := bpf model
+INCLUDES_frames := bpf model
+INCLUDES_probe := bpf frames model
 INCLUDES_record := model rules
 INCLUDES_otlp := proto model
 INCLUDES_store := otlp model
@@ -56,7 +57,7 @@ CPPFLAGS += -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DHASH_NONFATAL_OOM=1 \
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
-LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm -pthread
+LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm -lresolv -pthread
 
 BPF_ARCH := $(if $(filter aarch64,$(ARCH)),arm64,x86)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \

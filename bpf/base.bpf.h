@@ -66,14 +66,31 @@ static __noinline __attribute__((unused)) bool descends_from_root(struct cgroup 
 static __always_inline __u64 watched_id(struct cgroup *cgroup)
 {
     __u64 id = cgroup->kn->id;
-    volatile __u64 *cached = &scope_cache[id % SCOPE_CACHE_SIZE];
-    __u64 verdict = *cached;
+    volatile __u64 *known = &scope_cache[id % SCOPE_CACHE_SIZE];
+    __u64 verdict = *known;
 
     if (verdict >> 1 != id) {
         verdict = id << 1 | descends_from_root(cgroup);
-        *cached = verdict;
+        *known = verdict;
     }
     return verdict & 1 ? id : 0;
+}
+
+/* A global function takes no pointer that the verifier knows the type of. */
+static __always_inline __u64 as_number(const void *pointer)
+{
+    __u64 number = 0;
+
+    bpf_probe_read_kernel(&number, sizeof(number), &pointer);
+    return number;
+}
+
+/* The entry of an array that is used as a cache: each key has one place, which others share. */
+static __always_inline void *cached(void *array, __u64 key, __u32 entries)
+{
+    __u32 index = key % entries;
+
+    return bpf_map_lookup_elem(array, &index);
 }
 
 /* Copies a 16-byte name in two loads. */

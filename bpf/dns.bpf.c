@@ -14,11 +14,23 @@
 #define IPV4_HEADER_SIZE 20
 #define IPV6_HEADER_SIZE 40
 #define UDP_HEADER_SIZE 8
+#define ANSWERED_NAMES 8191
+#define ANSWER_INTERVAL_NS (200 * NS_PER_MS)
 #define MAX_IPV6_EXTENSIONS 4
 #define IS_IPV6_EXTENSION(next) ((next) == 0 || (next) == 43 || (next) == 60)
 
 /* When each cgroup lost its last process: its unanswered queries were cut short, not timed out. */
 BPF_TABLE(emptied, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 1024, 0);
+
+/* When each name's answer was last sent to user space. */
+BPF_TABLE(answered, BPF_MAP_TYPE_ARRAY, __u32, __u64, ANSWERED_NAMES, 0);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 64 * 1024);
+} answers SEC(".maps");
+
+const volatile bool sends_answers = false;
 
 struct packet {
     struct endpoint server;
@@ -94,6 +106,31 @@ static __always_inline bool read_packet(struct __sk_buff *skb, struct packet *pa
     return sk || port == DNS_PORT;
 }
 
+static __always_inline void send_answer(struct __sk_buff *skb, __u32 payload_at,
+                                        const struct dns_message *reply)
+{
+    const struct dns_head *head = &reply->head;
+    __u64 name_size = dns_name_size(head), now = reply->time_ns;
+
+    if (!name_size || !DNS_IS_REPLY(head) || !DNS_ANSWERS(head))
+        return;
+    __u64 key = reply->cgroup << 32 ^ dns_name_hash(head, name_size + 2);
+    __u64 *sent_ns = cached(&answered, key, ANSWERED_NAMES);
+    if (!sent_ns || now - *sent_ns < ANSWER_INTERVAL_NS)
+        return;
+    struct dns_answer *answer = bpf_ringbuf_reserve(&answers, sizeof(*answer), 0);
+    if (!answer)
+        return;
+    *sent_ns = now;
+    __u64 last = MIN(elapsed(payload_at, skb->len), DNS_ANSWER_SIZE) - 1;
+    barrier_var(last);
+    answer->cgroup = reply->cgroup;
+    answer->size = 0;
+    if (last < DNS_ANSWER_SIZE && !bpf_skb_load_bytes(skb, payload_at, answer->bytes, last + 1))
+        answer->size = last + 1;
+    bpf_ringbuf_submit(answer, BPF_RB_NO_WAKEUP);
+}
+
 static __noinline void read_datagram(struct __sk_buff *skb, const struct packet *packet,
                                      bool egress)
 {
@@ -110,6 +147,8 @@ static __noinline void read_datagram(struct __sk_buff *skb, const struct packet 
     barrier_var(last);
     if (last < DNS_HEAD_SIZE && !bpf_skb_load_bytes(skb, payload_at, message.head.bytes, last + 1))
         message.head.size = last + 1;
+    if (sends_answers && !egress)
+        send_answer(skb, payload_at, &message);
     read_message(&message, egress);
 }
 

@@ -38,6 +38,15 @@ struct dns_message {
     struct dns_head head;
 };
 
+#define DNS_ANSWER_SIZE 512
+
+/* The start of a reply, from which user space learns what a peer's address is called. */
+struct dns_answer {
+    __u64 cgroup;
+    __u64 size;
+    __u8 bytes[DNS_ANSWER_SIZE];
+};
+
 struct dns_event {
     struct event_header header;
     struct dns_message query;

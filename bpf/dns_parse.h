@@ -15,7 +15,7 @@
 #define DNS_HEADER_SIZE 12
 #define DNS_MAX_NAME_SIZE 255
 #define DNS_MAX_LABEL_SIZE 63
-#define DNS_HEAD_SIZE 272 /* the header and the longest question; the rest is never read */
+#define DNS_HEAD_SIZE 272 /* the header and the longest question */
 
 struct dns_head {
     union {
@@ -32,6 +32,7 @@ struct dns_head {
 #define DNS_IS_TRUNCATED(head) ((head)->bytes[2] >> 1 & 1)
 #define DNS_RCODE(head) ((head)->bytes[3] & 0xf)
 #define DNS_QUESTIONS(head) DNS_U16(head, 4)
+#define DNS_ANSWERS(head) DNS_U16(head, 6)
 
 /* The size of the question's name with its root label, or 0 if there is no whole question. */
 DNS_FUNCTION __u32 dns_name_size(const struct dns_head *head)

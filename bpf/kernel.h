@@ -7,9 +7,11 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+#define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
+#define PF_EXITING 0x4
 #define PF_LOCAL_THROTTLE 0x00100000
 #define PF_KTHREAD 0x00200000
 #define SIGNAL_GROUP_EXIT 0x4
@@ -18,9 +20,18 @@
 #define REQ_OP_READ 0
 #define REQ_OP_WRITE 1
 
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define S_IFCHR 0020000
+
 #define AF_INET 2
+#define AF_INET6 10
+#define SOCK_STREAM 1
+#define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
 #define TCP_SYN_RECV 3
+#define TCP_CLOSE 7
+#define TCP_LISTEN 10
 #define TCP_CA_RECOVERY 3
 #define TCP_CA_LOSS 4
 #define ICSK_TIME_LOSS_PROBE 5
@@ -91,26 +102,40 @@ struct thread_struct {
     struct cpu_context cpu_context;
 };
 struct pt_regs {
+    __u64 regs[31];
+    __u64 sp, pc, orig_x0;
     __s32 syscallno;
 };
 #define THREAD_SP thread.cpu_context.sp
 #define SYSCALL_NUMBER syscallno
+#define FIRST_ARGUMENT orig_x0
+#define INSTRUCTION_POINTER pc
+#define SIGNAL_PENDING 0x1
 #else
 struct thread_struct {
     unsigned long sp;
+    unsigned long fsbase;
 };
 struct pt_regs {
-    unsigned long orig_ax;
+    unsigned long di, orig_ax, ip, sp;
 };
 #define THREAD_SP thread.sp
 #define SYSCALL_NUMBER orig_ax
+#define FIRST_ARGUMENT di
+#define INSTRUCTION_POINTER ip
+#define SIGNAL_PENDING 0x4
 #endif
 
 typedef struct {
     int counter;
 } atomic_t;
 
+struct list_head {
+    struct list_head *next;
+};
+
 struct signal_struct {
+    struct list_head thread_head;
     atomic_t live;
     unsigned int flags;
     int group_exit_code;
@@ -135,8 +160,35 @@ struct pid {
     struct upid numbers[1]; /* one for each level */
 };
 
+struct task_io_accounting {
+    __u64 read_bytes, write_bytes; /* CONFIG_TASK_IO_ACCOUNTING */
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct thread_info {
+    unsigned long flags;
+};
+
 struct task_struct {
+    struct thread_info thread_info;
     unsigned int __state;
+    void *stack;
+    int nr_cpus_allowed;
+    struct list_head tasks, thread_node;
+    struct task_struct *real_parent;
+    int *clear_child_tid;
+    __u64 utime, stime;
+    __u64 self_exec_id;
+    struct files_struct *files;
+    struct task_io_accounting ioac;
     unsigned int flags;
     struct sched_entity se;
     struct sched_info sched_info;
@@ -160,7 +212,71 @@ struct super_block {
 };
 
 struct inode {
+    unsigned short i_mode;
     struct super_block *i_sb;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct qstr d_name;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    void *private_data;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end;
+    struct file *vm_file;
+};
+
+struct wait_queue_entry {
+    void *private;
+};
+
+struct poll_table_entry {
+    struct file *filp;
+    struct wait_queue_entry wait;
+};
+
+struct poll_wqueues {
+    struct task_struct *polling_task;
+    int inline_index;
+    struct poll_table_entry inline_entries[9];
+};
+
+struct rb_node {
+    struct rb_node *rb_right, *rb_left;
+};
+
+struct rb_root {
+    struct rb_node *rb_node;
+};
+
+struct rb_root_cached {
+    struct rb_root rb_root;
+};
+
+struct eventpoll {
+    struct list_head rdllist;
+    struct rb_root_cached rbr;
+};
+
+/* It begins with its rb_node, and `ffd`, whose type has had two names, with its file. */
+struct epitem {
+    struct list_head rdllink;
+    struct {
+        struct file *file;
+    } ffd;
 };
 
 struct address_space {
@@ -221,20 +337,36 @@ struct in6_addr {
 };
 
 struct sock_common {
-    __be32 skc_daddr;
+    __be32 skc_daddr, skc_rcv_saddr;
+    __u16 skc_num;
     __be16 skc_dport;
     unsigned short skc_family;
     volatile unsigned char skc_state;
-    struct in6_addr skc_v6_daddr; /* CONFIG_IPV6 */
+    struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr; /* CONFIG_IPV6 */
 };
 
 struct sock_cgroup_data {
     struct cgroup *cgroup;
 };
 
+struct sk_buff_head {
+    __u32 qlen;
+};
+
 struct sock {
     struct sock_common __sk_common;
+    struct sk_buff_head sk_receive_queue;
+    int sk_err;
     struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct socket {
+    short type;
+    struct sock *sk;
+};
+
+struct timer_list {
+    unsigned long expires;
 };
 
 struct request_sock {
@@ -242,6 +374,10 @@ struct request_sock {
 };
 
 struct inet_connection_sock {
+    struct timer_list icsk_delack_timer;
+    struct {
+        __u32 lrcvtime;
+    } icsk_ack;
     __u32 icsk_rto;
     __u32 icsk_rto_min;
     __u8 icsk_ca_state : 5;
@@ -249,7 +385,9 @@ struct inet_connection_sock {
 };
 
 struct tcp_sock {
-    __u32 segs_out;
+    __u32 segs_out, data_segs_out, data_segs_in, rcv_ooopack;
+    __u32 lsndtime;
+    __u8 nonagle : 4;
     __u32 total_retrans;
     __u32 packets_out;
     __u32 srtt_us; /* times 8 */

@@ -2,26 +2,21 @@
  * Every wait of every watched thread, and its CPU time, from one hook. A wait is split at
  * switch-in: the scheduler's own run delay is the part spent queued, and the rest is the part spent
  * blocked. Totals go to the thread's own slot, so a brief wait writes no memory that CPUs share.
- *
- * Blind spot: a thread is first seen when it is next switched, so one that was already waiting
- * when the probe was attached has no time until it wakes.
  */
 #include "bpf/offcpu.h"
 #include "bpf/holder.bpf.h"
+#include "bpf/inspect.bpf.h"
 #include "bpf/thread_slot.bpf.h"
 #include "bpf/throttle.bpf.h"
 #include "bpf/wait_reason.bpf.h"
+#include "bpf/wall.bpf.h"
 
 /* A shorter queue wait is the cost of waking up, whoever ran before. */
 #define WAKE_UP_NS 100000
-
-const volatile struct offcpu_config offcpu_config = {};
+/* A thread that asked a disk for something this recently waits for that, not for the network. */
+#define RECENT_IO_MS 1000
 
 BPF_TABLE(evidence_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct wait_evidence, 1, 0);
-/* By task: where it last left user space. Sized by user space when user stacks are on. */
-BPF_TABLE(user_stacks, BPF_MAP_TYPE_LRU_HASH, __u64, struct user_stack, 1, 0);
-
-struct inspection inspection;
 
 /* Returns the tally, if the wait went to one. */
 static __always_inline struct tally *count_wait(struct thread_slot *slot, __u64 reason, __u32 fs,
@@ -66,8 +61,9 @@ static __always_inline struct wait_event *begin_wait_event(struct tally *tally,
 }
 
 static __noinline void end_unusual_block(struct thread_slot *slot, struct task_struct *task,
-                                         __u64 blocked_ns, __u64 queued_ns)
+                                         struct wait_parts *parts, __u64 queued_ns)
 {
+    __u64 blocked_ns = parts->blocked_ns;
     __u32 zero = 0;
     struct wait_evidence *evidence = bpf_map_lookup_elem(&evidence_scratch, &zero);
 
@@ -81,7 +77,7 @@ static __noinline void end_unusual_block(struct thread_slot *slot, struct task_s
         bpf_get_task_stack(task, evidence->frames, sizeof(evidence->frames), 0);
     classify_wait(evidence);
 
-    __u32 reason = evidence->reason;
+    __u32 reason = parts->reason = slot->sleep_reason == WAIT_DISK ? WAIT_DISK : evidence->reason;
     struct tally *tally = count_wait(slot, reason, evidence->fs, blocked_ns);
     struct wait_event *event = begin_wait_event(tally, slot, task, reason, blocked_ns);
     if (!event)
@@ -100,8 +96,9 @@ static __noinline void end_unusual_block(struct thread_slot *slot, struct task_s
 }
 
 static __noinline void end_long_queue(struct thread_slot *slot, struct task_struct *task,
-                                      struct task_struct *last, __u64 queued_ns, __u64 now)
+                                      struct task_struct *last, struct wait_parts *parts, __u64 now)
 {
+    __u64 queued_ns = now - slot->since_ns - parts->blocked_ns;
     __u64 throttled_ns = throttled_part(slot, task, queued_ns), ns = queued_ns - throttled_ns;
     struct wait_event *event;
     struct turn holder;
@@ -113,6 +110,9 @@ static __noinline void end_long_queue(struct thread_slot *slot, struct task_stru
             event_submit(event);
     }
     charge_holder(slot, last, ns, now, &holder);
+    parts->throttled_ns = throttled_ns;
+    parts->holder = holder.kind;
+    parts->holder_cgroup = holder.cgroup;
     event = begin_wait_event(count_wait(slot, WAIT_RUNQUEUE, FS_NONE, ns), slot, task,
                              WAIT_RUNQUEUE, ns);
     if (!event)
@@ -129,6 +129,7 @@ static __always_inline void switch_in(struct thread_slot *slot, struct task_stru
     __u8 state = slot->state;
     __u64 away_ns = state == THREAD_RUNNING ? 0 : elapsed(slot->since_ns, now);
     __u64 queued_ns = away_ns;
+    struct wait_parts parts = {.reason = WAIT_SLEEP};
 
     if (state >= THREAD_SLEEPING) {
         /* A migration moves the wait so far into run_delay, and last_queued starts again. */
@@ -136,18 +137,22 @@ static __always_inline void switch_in(struct thread_slot *slot, struct task_stru
         queued_ns = task->sched_info.run_delay - slot->run_delay_ns +
                     (last_queued ? elapsed(last_queued, now) : 0);
         queued_ns = MIN(queued_ns, away_ns);
-        __u64 blocked_ns = away_ns - queued_ns;
-        if (state == THREAD_SLEEPING && (blocked_ns <= BRIEF_WAIT_NS || slot->sleeps_by_choice))
-            count_wait(slot, WAIT_SLEEP, FS_NONE, blocked_ns);
+        parts.blocked_ns = away_ns - queued_ns;
+        if (slot->sleep_reason == WAIT_SLEEP ||
+            (state == THREAD_SLEEPING && parts.blocked_ns <= BRIEF_WAIT_NS &&
+             slot->sleep_reason != WAIT_DISK))
+            count_wait(slot, WAIT_SLEEP, FS_NONE, parts.blocked_ns);
         else
-            end_unusual_block(slot, task, blocked_ns, queued_ns);
+            end_unusual_block(slot, task, &parts, queued_ns);
     }
     if (queued_ns <= WAKE_UP_NS) {
         count_wait(slot, WAIT_RUNQUEUE, FS_NONE, queued_ns);
         slot->totals.holder_ns[HOLDER_NONE] += queued_ns;
     } else {
-        end_long_queue(slot, task, last, queued_ns, now);
+        end_long_queue(slot, task, last, &parts, now);
     }
+    if (wall_config.enabled && now >= slot->trail.next_tick_ns && away_ns)
+        send_wait(slot, task, &parts, now);
     slot->state = THREAD_RUNNING;
     slot->since_ns = now;
 }
@@ -158,6 +163,31 @@ static __noinline void keep_user_stack(__u64 *ctx, const struct thread_slot *slo
 
     if (bpf_get_stack(ctx, stack.frames, sizeof(stack.frames), BPF_F_USER_STACK) > 0)
         bpf_map_update_elem(&user_stacks, &slot->task, &stack, BPF_ANY);
+    else
+        bpf_map_delete_elem(&user_stacks, &slot->task);
+}
+
+static __always_inline bool awaits_own_io(struct thread_slot *slot, struct task_struct *task,
+                                          __u64 now)
+{
+    if (!bpf_core_field_exists(task->ioac.read_bytes))
+        return false;
+    __u32 bytes = task->ioac.read_bytes + task->ioac.write_bytes, now_ms = now / NS_PER_MS;
+    if (bytes != slot->io_bytes)
+        slot->io_ms = now_ms;
+    slot->io_bytes = bytes;
+    return slot->io_ms && now_ms - slot->io_ms < RECENT_IO_MS;
+}
+
+static __always_inline __u8 reason_by_call(struct thread_slot *slot, struct task_struct *task,
+                                           __u64 now)
+{
+    long call = ((struct pt_regs *)bpf_task_pt_regs(task))->SYSCALL_NUMBER;
+
+    if (call_sleeps_by_choice(call))
+        return WAIT_SLEEP;
+    return kind_of_call(call) == CALL_ASYNC_IO && awaits_own_io(slot, task, now) ? WAIT_DISK
+                                                                                 : WAIT_REASONS;
 }
 
 static __always_inline __u32 state_at_switch(__u64 *ctx, struct task_struct *task)
@@ -185,18 +215,32 @@ static __always_inline void switch_out(__u64 *ctx, struct thread_slot *slot,
         return;
     }
     bool uninterruptible = (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
-    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
     slot->state = uninterruptible ? THREAD_UNINTERRUPTIBLE : THREAD_SLEEPING;
-    slot->sleeps_by_choice = syscall_sleeps_by_choice(user->SYSCALL_NUMBER);
-    if (offcpu_config.user_stacks && (uninterruptible || !slot->sleeps_by_choice))
+    slot->sleep_reason = uninterruptible ? WAIT_REASONS : reason_by_call(slot, task, now);
+    if (offcpu_config.user_stacks && slot->sleep_reason != WAIT_SLEEP)
         keep_user_stack(ctx, slot);
 }
 
-static __always_inline void step_sequence(struct thread_slot *slot)
+/* BPF has no fence before 6.15, but an exchange is one. */
+static __always_inline void order_stores(void)
 {
+    __u64 unused = 0;
+
+    if (offcpu_config.fences)
+        __sync_lock_test_and_set(&unused, 1);
     barrier();
+}
+
+static __always_inline void begin_writing(struct thread_slot *slot)
+{
     slot->sequence++;
-    barrier();
+    order_stores();
+}
+
+static __always_inline void end_writing(struct thread_slot *slot)
+{
+    order_stores();
+    slot->sequence++;
 }
 
 SEC("tp_btf/sched_switch")
@@ -209,67 +253,21 @@ int rp_switch(__u64 *ctx)
     note_turn(prev, now);
     if (slot) {
         __u32 state = state_at_switch(ctx, prev);
-        step_sequence(slot);
+        begin_writing(slot);
         switch_out(ctx, slot, prev, state, now);
-        step_sequence(slot);
+        end_writing(slot);
+        if (wall_config.enabled && state & TASK_DEAD)
+            send_end(slot, prev, now);
+        else if (wall_config.enabled)
+            wall_switch_out(slot, prev, now);
         if (state & TASK_DEAD)
             retire_slot(slot);
     }
     slot = slot_of(next, false);
     if (slot) {
-        step_sequence(slot);
+        begin_writing(slot);
         switch_in(slot, next, prev, now);
-        step_sequence(slot);
+        end_writing(slot);
     }
     return 0;
-}
-
-/* User space runs the programs below, to look at waits that are still going on. */
-
-SEC("raw_tp")
-int rp_read_clock(void *ctx)
-{
-    inspection.clock_ns = bpf_get_current_task_btf()->se.cfs_rq->rq->clock;
-    return 0;
-}
-
-/* A stack's end is not known, so it is read in pieces, up to the guard page behind it. */
-SEC("raw_tp")
-int rp_copy_stack(struct bpf_raw_tracepoint_args *ctx)
-{
-    enum { PIECE_WORDS = 16 };
-    struct task_struct *task = (struct task_struct *)ctx->args[0];
-    __u64 *top = (__u64 *)BPF_CORE_READ(task, THREAD_SP);
-    int words = 0;
-
-#ifdef __TARGET_ARCH_arm64
-    inspection.stack_address = (__u64)top;
-    inspection.frame_pointer = BPF_CORE_READ(task, thread.cpu_context.fp);
-#endif
-    for (; words < INSPECTED_WORDS; words += PIECE_WORDS)
-        if (bpf_probe_read_kernel(&inspection.stack[words], PIECE_WORDS * 8, top + words))
-            break;
-    return words;
-}
-
-/* Needs no CAP_SYSLOG, unlike /proc/kallsyms. */
-SEC("raw_tp")
-int rp_name_address(struct bpf_raw_tracepoint_args *ctx)
-{
-    static const char format[] = "%pS";
-    __u64 address = ctx->args[0];
-
-    bpf_snprintf(inspection.symbol, sizeof(inspection.symbol), format, &address, sizeof(address));
-    bpf_probe_read_kernel(inspection.code_before, sizeof(inspection.code_before),
-                          (void *)(address - sizeof(inspection.code_before)));
-    return 0;
-}
-
-SEC("raw_tp")
-int rp_classify(void *ctx)
-{
-    struct task_struct *task = (struct task_struct *)inspection.evidence.task;
-
-    inspection.evidence.pid = BPF_CORE_READ(task, tgid);
-    return classify_wait(&inspection.evidence);
 }

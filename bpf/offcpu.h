@@ -1,8 +1,7 @@
 #pragma once
 
-#include <asm/unistd.h>
-
-#include "bpf/shared.h"
+#include "bpf/calls.h"
+#include "bpf/wall.h"
 
 /* A tally's kind. The first four are the common ones, whose brief waits stay in the thread's slot.
  */
@@ -64,7 +63,7 @@ struct thread_totals {
 struct thread_slot {
     __u16 sequence; /* odd while it is being written */
     __u8 state;
-    __u8 sleeps_by_choice;
+    __u8 sleep_reason; /* an enum wait_reason if its call tells, or else WAIT_REASONS */
     __u32 tid;
     __u64 task;
     __u64 cgroup;
@@ -75,13 +74,16 @@ struct thread_slot {
     struct thread_totals totals;
     __u64 throttle_clock_ns;
     __u64 cfs_rq;
+    struct trail trail;
+    __u32 io_bytes, io_ms; /* the low halves, at its last wait for asynchronous I/O that had more */
 } __attribute__((aligned(64)));
 
-_Static_assert(sizeof(struct thread_slot) == 320, "a slot is five cache lines");
+_Static_assert(sizeof(struct thread_slot) == 384, "a slot is six cache lines");
 
 struct offcpu_config {
     __u64 has_prev_state; /* 5.18: sched_switch passes the state, which a wake-up can overwrite */
     __u64 user_stacks;
+    __u64 fences; /* the CPU reorders stores, and the kernel can compile an exchange for it */
 };
 
 #define KERNEL_FRAMES 24
@@ -124,33 +126,7 @@ struct inspection {
     __u8 code_before[8];
     char symbol[96];
     struct wait_evidence evidence;
+    struct wait_target target;
+    __u64 runtime_ns, cpus;
+    __u64 next_task; /* of a walk through all tasks; 0 at its start and its end */
 };
-
-/* System calls that cannot wait for a file system, so that a sleep in them needs no stack. */
-static inline __attribute__((always_inline)) int syscall_sleeps_by_choice(long number)
-{
-    switch (number) {
-    case __NR_futex:
-    case __NR_nanosleep:
-    case __NR_clock_nanosleep:
-    case __NR_restart_syscall:
-    case __NR_ppoll:
-    case __NR_pselect6:
-    case __NR_epoll_pwait:
-    case __NR_wait4:
-    case __NR_waitid:
-    case __NR_recvfrom:
-    case __NR_recvmsg:
-    case __NR_accept4:
-    case __NR_rt_sigtimedwait:
-    case __NR_rt_sigsuspend:
-#ifdef __NR_poll
-    case __NR_poll:
-    case __NR_select:
-    case __NR_epoll_wait:
-#endif
-        return 1;
-    default:
-        return 0;
-    }
-}

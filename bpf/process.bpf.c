@@ -39,6 +39,20 @@ int rp_proc_exec(__u64 *ctx)
     return 0;
 }
 
+SEC("tp_btf/sched_process_fork")
+int rp_proc_fork(__u64 *ctx)
+{
+    struct task_struct *child = (struct task_struct *)ctx[1];
+    __u64 cgroup = child->pid == child->tgid && !(child->flags & PF_KTHREAD)
+                       ? watched_id(child->cgroups->dfl_cgrp)
+                       : 0;
+    struct tally *tally = cgroup ? tally_of(cgroup, PROCESS_STARTED, 0) : NULL;
+
+    if (tally)
+        tally_add(tally, PROCESS_FORKS, 1);
+    return 0;
+}
+
 SEC("tp_btf/sched_process_exit")
 int rp_proc_exit(__u64 *ctx)
 {

@@ -4,6 +4,7 @@
 
 /* A tally's kind. Its first value is the count. */
 enum process_change { PROCESS_STARTED, PROCESS_FAILED, PROCESS_OOM_KILLED, PROCESS_CHANGES };
+#define PROCESS_FORKS 1 /* the second value of PROCESS_STARTED */
 
 #define STATUS_SIGNAL_MASK 0x7f
 #define STATUS_SIGKILL 9

@@ -5,6 +5,7 @@
  * Blind spot: loss on a download is retransmitted by the far end.
  */
 #include "bpf/tcp.h"
+#include "bpf/socket.bpf.h"
 #include "bpf/tally.bpf.h"
 
 const volatile struct tcp_config tcp_config = {};
@@ -23,17 +24,6 @@ struct retransmit {
     __u8 phase;
     bool after_timeout;
 };
-
-static __always_inline void read_peer(const struct sock_common *common, struct endpoint *peer)
-{
-    peer->port = bpf_ntohs(BPF_CORE_READ(common, skc_dport));
-    if (BPF_CORE_READ(common, skc_family) == AF_INET) {
-        peer->address[2] = bpf_htonl(0xffff);
-        peer->address[3] = BPF_CORE_READ(common, skc_daddr);
-    } else if (bpf_core_field_exists(common->skc_v6_daddr)) {
-        bpf_core_read(peer->address, sizeof(peer->address), &common->skc_v6_daddr);
-    }
-}
 
 static __always_inline void record(__u64 cgroup, const struct retransmit *retransmit)
 {
@@ -191,5 +181,32 @@ int rp_tcp_closed(__u64 *ctx)
         return 0;
     tally_add(tally, TCP_RETRANSMITTED, missed_since(sk, counted, 0));
     tally_add(tally, TCP_SENT, sent_since(sk, counted, 0));
+    return 0;
+}
+
+/* Connections that a pod opened, and those that a peer refused. */
+SEC("tp_btf/inet_sock_set_state")
+int rp_tcp_connect(__u64 *ctx)
+{
+    enum { REFUSED = 111 };
+    struct sock *sk = (struct sock *)ctx[0];
+
+    if ((int)ctx[1] != TCP_SYN_SENT)
+        return 0;
+    bool refused = (int)ctx[2] == TCP_CLOSE && sk->sk_err == REFUSED;
+    __u64 cgroup = watched_id(sk->sk_cgrp_data.cgroup);
+    struct tally *tally = cgroup && (refused || (int)ctx[2] == TCP_ESTABLISHED)
+                              ? tally_of(cgroup, TCP_CONNECTIONS, 0)
+                              : NULL;
+    if (!tally)
+        return 0;
+    tally_add(tally, refused ? TCP_REFUSED : TCP_OPENED, 1);
+    struct tcp_event *event = refused ? event_begin(tally, cgroup, 0, sizeof(*event)) : NULL;
+    if (!event)
+        return 0;
+    event->peer = (struct endpoint){};
+    read_peer(&sk->__sk_common, &event->peer);
+    event->phase = TCP_CONNECTIONS;
+    event_submit(event);
     return 0;
 }

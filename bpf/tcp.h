@@ -3,7 +3,10 @@
 #include "bpf/shared.h"
 
 /* A tally's kind. */
-enum tcp_phase { TCP_PHASE_CONNECT, TCP_PHASE_ESTABLISHED, TCP_PHASES };
+enum tcp_phase { TCP_PHASE_CONNECT, TCP_PHASE_ESTABLISHED, TCP_CONNECTIONS };
+
+/* The values of the last kind. */
+enum { TCP_OPENED, TCP_REFUSED };
 
 enum tcp_value {
     TCP_RETRANSMITTED,

@@ -22,44 +22,96 @@ struct {
 /* By thread id: the slot that is probably its own, which saves the hash lookup. */
 BPF_TABLE(slot_hints, BPF_MAP_TYPE_ARRAY, __u32, __u32[HINTS], 1, 0);
 
-__u64 slots_retired;
+/* By task: where it last left user space. Sized by user space when user stacks are on. */
+BPF_TABLE(user_stacks, BPF_MAP_TYPE_LRU_HASH, __u64, struct user_stack, 1, 0);
 
-static __always_inline __u32 *hint_of(struct task_struct *task)
+const volatile struct offcpu_config offcpu_config = {};
+__u64 slots_retired;
+__u8 first_tick_level;
+
+static __always_inline __u32 *hint_of(__u32 tid)
 {
     __u32 zero = 0, *hints = bpf_map_lookup_elem(&slot_hints, &zero);
 
-    return hints ? &hints[(__u32)task->pid % HINTS] : NULL;
+    return hints ? &hints[tid % HINTS] : NULL;
 }
 
-static __always_inline void retire_slot(struct thread_slot *slot)
+/* For hooks that make no slot. Each switch renews a thread's hint. */
+static __always_inline struct thread_slot *hinted_slot(struct task_struct *task)
 {
-    __u64 task = slot->task;
+    __u32 *hint = hint_of(task->pid), index = hint ? *hint : 0;
+    struct thread_slot *slot = index ? bpf_map_lookup_elem(&slots, &index) : NULL;
 
-    bpf_map_delete_elem(&slot_of_task, &task);
+    return slot && slot->task == (__u64)task ? slot : NULL;
+}
+
+static __always_inline void mark_gone(struct thread_slot *slot)
+{
     slot->task = 0;
     barrier();
     slot->state = THREAD_GONE;
     __sync_fetch_and_add(&slots_retired, 1);
 }
 
+static __noinline void retire_slot(struct thread_slot *slot)
+{
+    __u64 task = slot->task;
+    __u32 *hint = hint_of(slot->tid), index = hint ? *hint : 0;
+    const struct thread_slot *hinted = bpf_map_lookup_elem(&slots, &index);
+
+    if (hint && hinted && hinted->task == task)
+        *hint = 0;
+    if (offcpu_config.user_stacks)
+        bpf_map_delete_elem(&user_stacks, &task);
+    bpf_map_delete_elem(&slot_of_task, &task);
+    mark_gone(slot);
+}
+
 /* What came before the task was first seen is left out, but for the wait or run now ending. */
 static __always_inline void start_slot(struct thread_slot *slot, struct task_struct *task,
-                                       __u64 cgroup, bool leaving)
+                                       __u64 cgroup, enum thread_state state)
 {
-    __u64 now = task->se.cfs_rq->rq->clock;
+    __u64 now = bpf_get_current_task_btf()->se.cfs_rq->rq->clock, ran_ns = 0;
 
     slot->task = (__u64)task;
-    slot->tid = task->pid;
+    slot->tid = BPF_CORE_READ(task, pid);
     slot->cgroup = cgroup;
-    slot->runtime_ns = task->se.sum_exec_runtime;
-    slot->since_ns = task->sched_info.last_queued ?: now;
-    if (task->sched_info.pcount == 0)
-        slot->since_ns -= task->sched_info.run_delay;
-    if (leaving)
-        slot->runtime_ns -= MIN(elapsed(task->sched_info.last_arrival, now), slot->runtime_ns);
-    copy_comm(slot->comm, task->comm);
+    slot->runtime_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+    slot->run_delay_ns = BPF_CORE_READ(task, sched_info.run_delay);
+    slot->since_ns = BPF_CORE_READ(task, sched_info.last_queued) ?: now;
+    if (BPF_CORE_READ(task, sched_info.pcount) == 0)
+        slot->since_ns -= slot->run_delay_ns;
+    if (state == THREAD_RUNNING)
+        ran_ns = elapsed(BPF_CORE_READ(task, sched_info.last_arrival), now);
+    slot->runtime_ns -= MIN(ran_ns, slot->runtime_ns);
+    slot->sleep_reason = WAIT_REASONS;
+    bpf_core_read(slot->comm, sizeof(slot->comm), &task->comm);
+    slot->trail.level = first_tick_level;
+    slot->trail.pid = BPF_CORE_READ(task, tgid);
+    slot->trail.parent = BPF_CORE_READ(task, real_parent, tgid);
+    slot->trail.parent_cpu_ns = BPF_CORE_READ(task, real_parent, group_leader, se.sum_exec_runtime);
+    slot->trail.born_ns = slot->since_ns - ran_ns;
+    slot->trail.user_ns = BPF_CORE_READ(task, utime);
+    slot->trail.system_ns = BPF_CORE_READ(task, stime);
     barrier();
-    slot->state = leaving ? THREAD_RUNNING : THREAD_QUEUED;
+    slot->state = state;
+}
+
+/* 0 if there is no room, or if the task was given a slot meanwhile. */
+__noinline __u32 take_slot(__u64 task, __u64 cgroup, __u32 state)
+{
+    struct thread_slot *slot;
+    __u32 index = 0;
+
+    if (bpf_map_pop_elem(&free_slots, &index) || !(slot = bpf_map_lookup_elem(&slots, &index))) {
+        count_loss(LOSS_TRACKING_FULL);
+        return 0;
+    }
+    start_slot(slot, (struct task_struct *)task, cgroup, state);
+    if (bpf_map_update_elem(&slot_of_task, &task, &index, BPF_NOEXIST) == 0)
+        return index;
+    mark_gone(slot);
+    return 0;
 }
 
 static __noinline __u32 find_or_take_slot(struct task_struct *task, __u64 cgroup, bool leaving)
@@ -73,19 +125,8 @@ static __noinline __u32 find_or_take_slot(struct task_struct *task, __u64 cgroup
             return index;
         retire_slot(slot);
     }
-    if (!cgroup)
-        return 0;
-    if (bpf_map_pop_elem(&free_slots, &index) || !(slot = bpf_map_lookup_elem(&slots, &index))) {
-        count_loss(LOSS_TRACKING_FULL);
-        return 0;
-    }
-    start_slot(slot, task, cgroup, leaving);
-    if (bpf_map_update_elem(&slot_of_task, &key, &index, BPF_ANY)) {
-        retire_slot(slot);
-        count_loss(LOSS_TRACKING_FULL);
-        return 0;
-    }
-    return index;
+    return cgroup ? take_slot(as_number(task), cgroup, leaving ? THREAD_RUNNING : THREAD_QUEUED)
+                  : 0;
 }
 
 /* NULL for a task that is not watched. A task that changed cgroup gets a new slot. */
@@ -93,7 +134,7 @@ static __always_inline struct thread_slot *slot_of(struct task_struct *task, boo
 {
     if (task->flags & PF_KTHREAD)
         return NULL;
-    __u32 *hint = hint_of(task);
+    __u32 *hint = hint_of(task->pid);
     if (!hint)
         return NULL;
     __u32 index = *hint;

@@ -5,6 +5,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
 #include "exporter/probe/probes.h"
+#include "exporter/record/wall_account.h"
 #include "mapping/platform_rules.h"
 
 static struct measures *inbox_of(struct attribution *attribution, const struct cgroup_node *node)
@@ -191,6 +192,22 @@ static void describe_holder(void *context, uint64_t cgroup, uint64_t holder, con
     *ret_neighbor = neighbor;
 }
 
+static struct whereabouts locate(void *context, uint64_t cgroup)
+{
+    struct attribution *attribution = context;
+    const struct cgroup_node *node = find_node(attribution, cgroup);
+    const struct pod_identity *pod = node ? find_pod(attribution, node->place.pod_uid) : NULL;
+
+    if (!node || (pod ? !pod->run.id[0] : !attribution->pods))
+        return (struct whereabouts){0};
+    struct whereabouts where = {node->pod_cgroup, true,
+                                pod && (pod->run.replica_count > 1 || pod->run.role[0])};
+    for (size_t i = 0; pod && i < pod->container_count; i++)
+        if (strcmp(pod->containers[i].id, node->place.container_id) == 0)
+            where.in_main_container = pod->containers[i].role == CONTAINER_MAIN;
+    return where;
+}
+
 static uint64_t emptied_ns(void *context, uint64_t cgroup)
 {
     const struct attribution *attribution = context;
@@ -214,7 +231,8 @@ static void read_limits(void *context, uint64_t cgroup, struct resource_limits *
 
 struct probe_sink attribution_sink(struct attribution *attribution)
 {
-    return (struct probe_sink){measures_of, is_removed, describe_holder, attribution};
+    return (struct probe_sink){measures_of, is_removed,   describe_holder,
+                               locate,      wall_account, attribution};
 }
 
 struct ledger_sources attribution_sources(struct attribution *attribution)

@@ -180,8 +180,9 @@ void outputs_emit_window(void *context, struct window *window)
 
     if (!letter)
         return;
-    const struct window_context made = {&outputs->resource, outputs->why_off, url, letter->run,
-                                        letter->span.span_id};
+    const struct window_context made = {
+        &outputs->resource, outputs->why_off,     url,
+        letter->run,        letter->span.span_id, outputs->why_no_frames};
     run_url(url, sizeof(url), outputs->settings->polyaxon_url, &window->pod->run);
     window_to_span(window, &made, &letter->arena, &letter->span);
     letter->is_window = true;

@@ -17,6 +17,7 @@ struct outputs {
      */
     const struct trace_id *only_run;
     /* Set by the recorder, once the probes have loaded. `pods` is NULL without a cluster. */
+    const char *why_no_frames;
     const char *const *why_off;
     struct series_table *series;
     const struct pod_table *pods;

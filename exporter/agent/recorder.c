@@ -7,6 +7,7 @@
 #include "exporter/agent/health.h"
 #include "exporter/base/clock.h"
 #include "exporter/base/random.h"
+#include "exporter/probe/user_memory.h"
 
 #define TICK_NS NS_PER_S
 #define READ_INTERVAL_NS (60 * NS_PER_S)
@@ -215,6 +216,8 @@ void probe_options_from_settings(const struct settings *settings, const char *ro
         .max_cgroups = settings->max_cgroups,
         .max_threads = settings->max_threads,
         .user_stacks = settings->user_stacks && settings->collect_stacks,
+        .withholds_frames = !settings->collect_stacks,
+        .phase_rules = settings->phase_rules,
     };
     for (int i = 0; i < SIGNAL_COUNT; i++)
         ret_options->enabled[i] = settings->signal_enabled[i];
@@ -296,6 +299,7 @@ int recorder_start(struct recorder *recorder, struct error *error)
         return error_no_memory(error);
 
     recorder->outputs.why_off = probes_why_off(recorder->probes);
+    recorder->outputs.why_no_frames = user_memory_why_not();
     recorder->outputs.series = recorder->series;
     recorder->outputs.pods = recorder->pods;
     log_signals_that_are_off(recorder);

@@ -24,6 +24,7 @@ static const struct {
     {"platforms", config_read_platforms},
     {"labels", config_read_labels},
     {"balance", config_read_balance},
+    {"phases", config_read_phases},
 };
 
 #define fail_at(reader, node, ...)                                                                 \

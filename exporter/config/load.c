@@ -279,7 +279,10 @@ static int load(enum command_id command, int argc, char **argv, typeof(apply_all
 int settings_load(enum command_id command, int argc, char **argv, struct settings *settings,
                   struct error *error)
 {
-    return load(command, argc, argv, apply_all, settings, error);
+    int result = load(command, argc, argv, apply_all, settings, error);
+
+    settings->signal_enabled[SIGNAL_WALL] &= settings->signal_enabled[SIGNAL_OFFCPU]; /* its hook */
+    return result;
 }
 
 int settings_load_flags(enum command_id command, int argc, char **argv, struct settings *settings,

@@ -8,4 +8,5 @@
 typedef int config_section_reader(struct yaml_file *file, const yaml_node_t *section,
                                   struct settings *settings, struct error *error);
 
-config_section_reader config_read_platforms, config_read_labels, config_read_balance;
+config_section_reader config_read_platforms, config_read_labels, config_read_balance,
+    config_read_phases;

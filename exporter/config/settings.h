@@ -37,6 +37,7 @@ struct settings {
     bool stay_up, config_only;
     uint64_t replay_rate;
     const struct platform_rules *platforms;
+    const struct phase_rules *phase_rules;
     const struct label_keys *labels;
     const struct balance_policy *balance;
     uint64_t max_series, max_threads, max_cgroups;

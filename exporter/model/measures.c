@@ -21,11 +21,11 @@ void measures_merge(struct measures *into, const struct measures *from)
         into->totals[i] += from->totals[i];
     for (size_t i = 0; i < from->histograms.count; i++)
         histograms_add(&into->histograms, &from->histograms.items[i], NULL);
+    wall_merge(&into->wall, &from->wall, !into->totals_only);
     if (into->totals_only)
         return;
     for (int i = 0; i < STALL_COUNT; i++)
         into->worst_thread_ns[i] = MAX(into->worst_thread_ns[i], from->worst_thread_ns[i]);
-    loop_merge(&into->loop, &from->loop);
     breakdowns_merge(into->breakdowns, from->breakdowns);
     for (size_t i = 0; i < from->events.count; i++)
         event_list_add(&into->events, from->events.items[i]);
@@ -37,12 +37,13 @@ bool measures_empty(const struct measures *measures)
     for (int i = 0; i < TOTAL_COUNT; i++)
         if (measures->totals[i])
             return false;
-    return measures->histograms.count == 0 && measures->events.count == 0;
+    return measures->histograms.count == 0 && measures->events.count == 0 && !measures->wall.ticks;
 }
 
 void measures_done(struct measures *measures)
 {
     free(measures->histograms.items);
+    wall_done(&measures->wall);
     breakdowns_done(measures->breakdowns);
     event_list_done(&measures->events);
     *measures = (struct measures){.totals_only = measures->totals_only};

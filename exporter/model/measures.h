@@ -3,18 +3,18 @@
 
 #include "exporter/model/breakdown.h"
 #include "exporter/model/histogram.h"
-#include "exporter/model/loop.h"
 #include "exporter/model/probe_event.h"
+#include "exporter/model/wall.h"
 
 /* Starts as {0}. */
 struct measures {
     uint64_t totals[TOTAL_COUNT];
     struct histograms histograms;
+    struct wall wall;
 
     bool totals_only; /* nobody will read what follows, so it need not be filled */
     /* For each stall, the most that any one thread has had of it in this window. */
     uint64_t worst_thread_ns[STALL_COUNT];
-    struct loop_candidates loop;
     struct breakdown breakdowns[BREAKDOWN_KINDS];
     struct event_list events;
 };

@@ -5,12 +5,24 @@
 
 #include "exporter/base/log.h"
 #include "exporter/model/histogram.h"
+#include "exporter/model/wall_rows.h"
 
 const char *const reason_names[REASON_COUNT] = {
     "runqueue", "throttled", "disk", "remote_fs", "memory", "blocked", "sleep",
 };
 
 const char *const cause_names[CAUSE_COUNT] = {CAUSE_ROWS(NAME_OF_ROW)};
+const char *const wall_class_names[WALL_CLASSES] = {WALL_CLASS_ROWS(NAME_OF_ROW)};
+const char *const phase_names[PHASES] = {PHASE_ROWS(NAME_OF_ROW)};
+
+int index_of_name(const char *const *names, int count, const char *name)
+{
+    int index = 0;
+
+    while (index < count && strcmp(names[index], name) != 0)
+        index++;
+    return index;
+}
 
 /* clang-format off */
 #define SUMMED(at, key, unit, ...) \
@@ -28,6 +40,8 @@ const char *const cause_names[CAUSE_COUNT] = {CAUSE_ROWS(NAME_OF_ROW)};
     TIME(TOTAL_COST_OF(CAUSE_##id) + ESTIMATE_LIKELY, "cost." name "_s") \
     TIME(TOTAL_COST_OF(CAUSE_##id) + ESTIMATE_LEAST, "cost." name "_min_s") \
     TIME(TOTAL_COST_OF(CAUSE_##id) + ESTIMATE_MOST, "cost." name "_max_s")
+#define CLASS(id, name) TIME(TOTAL_WALL + WALL_##id, "wall." name "_s")
+#define PHASE(id, name) TIME(TOTAL_PHASE + PHASE_##id, "phase." name "_s")
 #define ROW(key, merge, class) {key, MERGE_##merge, .privacy = PRIVACY_##class},
 #define NOT_MEASURED(id, name) ROW("runprobe.not_measured." name, LATEST, OPEN)
 #define SYMPTOM(id, name) ROW("runprobe.symptom." name, NONE, OPEN)
@@ -40,6 +54,8 @@ const struct quantity quantities[] = {
     SIGNAL_ROWS(LOST)
     STALL(RUNQUEUE, "runqueue") STALL(THROTTLED, "throttled") STALL(DISK, "disk")
     STALL(REMOTE_FS, "remote_fs") STALL(MEMORY, "memory") STALL(BLOCKED, "blocked")
+    WALL_CLASS_ROWS(CLASS) PHASE_ROWS(PHASE)
+    SUMMED(TOTAL_WALL_TICKS, "wall.ticks", COUNT, .label = NULL)
     CAUSE_ROWS(COST)
     TIME(TOTAL_LOOP_CPU, "loop.cpu_s") TIME(TOTAL_LOOP_SLEEP, "loop.sleep_s")
 
@@ -99,10 +115,14 @@ static struct attrs remaining(struct arena *arena, const struct attrs *attrs, en
 
     for (size_t i = 0; i < attrs->count; i++) {
         const struct quantity *row = quantity_find(attrs->items[i].key);
+        struct attr attr = attrs->items[i];
+
+        if (row && row->merge == MERGE_WALL && attr.type == ATTR_STRING)
+            attr.string = wall_rows_withhold(arena, attr.string, allowed);
         if (!row)
-            log_debug("%s has no privacy class, and is withheld", attrs->items[i].key);
+            log_debug("%s has no privacy class, and is withheld", attr.key);
         else if (row->privacy & allowed && ARENA_APPEND(arena, kept.items, kept.count))
-            kept.items[kept.count - 1] = attrs->items[i];
+            kept.items[kept.count - 1] = attr;
     }
     return kept;
 }

@@ -19,9 +19,17 @@ enum reason {
 };
 
 #define CAUSE_ID(id, name) CAUSE_##id,
-enum cause { CAUSE_ROWS(CAUSE_ID) CAUSE_COUNT };
+enum cause { CAUSE_ROWS(CAUSE_ID) CAUSE_COUNT, CAUSE_NONE = CAUSE_COUNT };
+#define WALL_CLASS_ID(id, name) WALL_##id,
+enum wall_class { WALL_CLASS_ROWS(WALL_CLASS_ID) WALL_CLASSES };
+#define PHASE_ID(id, name) PHASE_##id,
+enum phase { PHASE_ROWS(PHASE_ID) PHASES };
 
 extern const char *const reason_names[REASON_COUNT], *const cause_names[CAUSE_COUNT];
+extern const char *const wall_class_names[WALL_CLASSES], *const phase_names[PHASES];
+
+/* `count` if `name` is not among them. */
+int index_of_name(const char *const *names, int count, const char *name);
 
 enum estimate { ESTIMATE_LIKELY, ESTIMATE_LEAST, ESTIMATE_MOST, ESTIMATES };
 
@@ -31,7 +39,10 @@ enum total {
     TOTAL_ROWS(TOTAL_ID) TOTAL_COUNT,
     TOTAL_LOST = TOTAL_COUNT,                   /* plus a signal */
     TOTAL_STALL = TOTAL_LOST + SIGNAL_COUNT,    /* the least and the most, for each stall */
-    TOTAL_COST = TOTAL_STALL + 2 * STALL_COUNT, /* each estimate, for each cause */
+    TOTAL_WALL = TOTAL_STALL + 2 * STALL_COUNT, /* plus a class */
+    TOTAL_PHASE = TOTAL_WALL + WALL_CLASSES,
+    TOTAL_WALL_TICKS = TOTAL_PHASE + PHASES,
+    TOTAL_COST, /* each estimate, for each cause */
     TOTAL_LOOP_CPU = TOTAL_COST + ESTIMATES * CAUSE_COUNT,
     TOTAL_LOOP_SLEEP,
     SUMMED_COUNT,
@@ -60,13 +71,23 @@ enum merge {
     MERGE_SUM,     /* `index` is an enum total */
     MERGE_ROWS,    /* `index` is an enum breakdown_kind */
     MERGE_BUCKETS, /* `index` is an enum histogram_kind */
+    MERGE_WALL,    /* rows of the wall account, whose fields are withheld one by one */
+    MERGE_RANKS,
+    MERGE_MORE, /* the totals for which a span had no attribute left */
 };
 
 /* One bit each. What has none is never exported. */
 enum privacy { PRIVACY_OPEN = 1, PRIVACY_DNS_NAMES = 2, PRIVACY_ADDRESSES = 4, PRIVACY_STACKS = 8 };
 
 /* The counters that totals feed. */
-enum counter { COUNTER_NONE, COUNTER_CPU, COUNTER_WAITS, COUNTER_RETRANSMITS, COUNTERS };
+enum counter {
+    COUNTER_NONE,
+    COUNTER_CPU,
+    COUNTER_WAITS,
+    COUNTER_RETRANSMITS,
+    COUNTER_WALL,
+    COUNTERS
+};
 
 struct quantity {
     const char *key;

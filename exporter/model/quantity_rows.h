@@ -39,6 +39,8 @@
     TOTAL(TCP_TIMEOUT_TIME, TCP, "tcp", "timeout_s", SECONDS, NULL, ) \
     TOTAL(TCP_PROBE_TIME, TCP, "tcp", "probe_s", SECONDS, NULL, ) \
     TOTAL(TCP_AFFECTED, TCP, "tcp", "affected_segments", COUNT, NULL, ) \
+    TOTAL(TCP_CONNECTIONS, TCP, "tcp", "connections", COUNT, "connections opened", ) \
+    TOTAL(TCP_REFUSED, TCP, "tcp", "refused", COUNT, NULL, ) \
     TOTAL(BLOCK_READS, BLOCK, "block", "reads", COUNT, NULL, ) \
     TOTAL(BLOCK_WRITES, BLOCK, "block", "writes", COUNT, NULL, ) \
     TOTAL(BLOCK_FLUSHES, BLOCK, "block", "flushes", COUNT, NULL, ) \
@@ -49,6 +51,7 @@
     TOTAL(BLOCK_DEVICE_TIME, BLOCK, "block", "device_s", SECONDS, NULL, ) \
     TOTAL(BLOCK_ERRORS, BLOCK, "block", "errors", COUNT, NULL, ) \
     TOTAL(PROCESS_STARTS, PROCESS, "process", "starts", COUNT, "programs started", ) \
+    TOTAL(PROCESS_FORKS, PROCESS, "process", "forks", COUNT, "processes forked", ) \
     TOTAL(PROCESS_FAILURES, PROCESS, "process", "failures", COUNT, NULL, ) \
     TOTAL(PROCESS_OOM_KILLS, PROCESS, "process", "oom_kills", COUNT, NULL, )
 
@@ -58,7 +61,27 @@
     CAUSE(OVERSUBSCRIBED, "cpu_oversubscribed") CAUSE(DISK, "disk_slow") \
     CAUSE(REMOTE_FS, "remote_fs_slow") CAUSE(MEMORY, "memory_pressure") CAUSE(BLOCKED, "blocked") \
     CAUSE(DNS_TIMEOUTS, "dns_timeouts") CAUSE(DNS_SLOW, "dns_slow") \
-    CAUSE(DNS_SEARCH, "dns_search_path") CAUSE(TCP, "tcp_loss") CAUSE(YIELDED, "yielded")
+    CAUSE(DNS_SEARCH, "dns_search_path") CAUSE(TCP, "tcp_loss") CAUSE(YIELDED, "yielded") \
+    CAUSE(INPUT, "input_bound") CAUSE(CHURN, "worker_churn") CAUSE(REMOTE, "remote_wait") \
+    CAUSE(SLEEPING, "sleeping") CAUSE(OUTSIDE, "outside_wait") CAUSE(DEADLOCK, "deadlock") \
+    CAUSE(KERNEL, "kernel_cpu") CAUSE(GIL, "gil_contention") CAUSE(GC, "python_gc") \
+    CAUSE(START, "slow_start") CAUSE(RECOMPILING, "recompiling") CAUSE(EVAL, "eval_heavy") \
+    CAUSE(CHECKPOINT, "checkpoint_heavy")
+
+/* What an instant of a run's loop was spent on. Those from RUNQUEUE are in the order of enum reason. */
+#define WALL_CLASS_ROWS(CLASS) \
+    CLASS(COMPUTE, "compute") CLASS(GPU, "gpu") CLASS(SPIN, "spin") CLASS(KERNEL, "kernel") \
+    CLASS(GC, "gc") CLASS(WORKER, "worker") CLASS(GIL, "gil") CLASS(REPLICA, "replica") \
+    CLASS(NETWORK, "network") CLASS(DNS, "dns") CLASS(TIMER, "timer") CLASS(OUTSIDE, "outside") \
+    CLASS(RUNQUEUE, "runqueue") CLASS(THROTTLED, "throttled") CLASS(DISK, "disk") \
+    CLASS(REMOTE_FS, "remote_fs") CLASS(MEMORY, "memory") CLASS(BLOCKED, "blocked") \
+    CLASS(IDLE, "idle") CLASS(UNEXPLAINED, "unexplained")
+
+/* What it was for. */
+#define PHASE_ROWS(PHASE) \
+    PHASE(OTHER, "other") PHASE(IMPORT, "import") PHASE(DATA, "data") PHASE(COMPILE, "compile") \
+    PHASE(FORWARD, "forward") PHASE(BACKWARD, "backward") PHASE(OPTIMIZER, "optimizer") \
+    PHASE(EVAL, "eval") PHASE(CHECKPOINT, "checkpoint") PHASE(LOGGING, "logging")
 
 /* The rest: ROW(key, merge, privacy). */
 #define OTHER_ROWS(ROW) \
@@ -73,6 +96,9 @@
     ROW("runprobe.span.last", NAME, OPEN) \
     \
     ROW("runprobe.loop.thread", LATEST, OPEN) ROW("runprobe.pod.addresses", LATEST, ADDRESSES) \
+    ROW("runprobe.not_measured.frames", LATEST, OPEN) ROW("runprobe.more", MORE, OPEN) \
+    ROW("runprobe.wall.losses", WALL, OPEN) ROW("runprobe.wall.rows", WALL, OPEN) \
+    ROW("runprobe.wall.ranks", RANKS, OPEN) \
     ROW("runprobe.pod.created_unix_nano", LATEST, OPEN) \
     ROW("runprobe.pod.scheduled_unix_nano", LATEST, OPEN) \
     ROW("runprobe.pod.started_unix_nano", LATEST, OPEN) \

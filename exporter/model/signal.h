@@ -3,7 +3,8 @@
 
 /* clang-format off */
 #define SIGNAL_ROWS(ROW) \
-    ROW(DNS, "dns") ROW(TCP, "tcp") ROW(OFFCPU, "offcpu") ROW(BLOCK, "block") ROW(PROCESS, "process")
+    ROW(DNS, "dns") ROW(TCP, "tcp") ROW(OFFCPU, "offcpu") ROW(BLOCK, "block") ROW(PROCESS, "process") \
+    ROW(WALL, "wall")
 /* clang-format on */
 
 #define SIGNAL_ID(id, name) SIGNAL_##id,

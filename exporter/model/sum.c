@@ -5,8 +5,7 @@
 
 #include "exporter/base/clock.h"
 
-/* Tempo cuts an attribute at 2 KiB, and half a JSON text is of no use. */
-enum { MAX_JSON_SIZE = 2000, MAX_FACTS = 256, REPLACED_BEFORE_COMPACTING = 16 };
+enum { MAX_FACTS = 256, REPLACED_BEFORE_COMPACTING = 16 };
 
 /* Only a new key or a changed text takes memory. */
 static void keep(struct sum *sum, struct attrs *attrs, const struct attr *attr, bool latest)
@@ -64,6 +63,26 @@ static uint64_t amount_of(const struct attr *attr, enum unit unit)
     return unit == UNIT_SECONDS ? ns : (ns + NS_PER_S / 2) / NS_PER_S;
 }
 
+static void add_total(struct sum *sum, const struct quantity *row, const struct attr *attr)
+{
+    sum->totals[row->index] += amount_of(attr, row->unit);
+    sum->measured[row->index] = true;
+}
+
+static void add_more(struct sum *sum, json_t *totals)
+{
+    const char *name;
+    json_t *value;
+    char key[96];
+
+    json_object_foreach (totals, name, value) {
+        snprintf(key, sizeof(key), "runprobe.%s", name);
+        const struct quantity *row = quantity_find(key);
+        if (row && row->merge == MERGE_SUM)
+            add_total(sum, row, &(struct attr){key, ATTR_DOUBLE, .real = json_number_value(value)});
+    }
+}
+
 static void add_attr(struct sum *sum, const struct attr *attr, bool latest)
 {
     const struct quantity *row = quantity_find(attr->key);
@@ -72,12 +91,17 @@ static void add_attr(struct sum *sum, const struct attr *attr, bool latest)
     if (merge == MERGE_NAME || merge == MERGE_LATEST) {
         keep(sum, &sum->facts, attr, latest);
     } else if (merge == MERGE_SUM) {
-        sum->totals[row->index] += amount_of(attr, row->unit);
-        sum->measured[row->index] = true;
+        add_total(sum, row, attr);
+    } else if (merge == MERGE_WALL && attr->type == ATTR_STRING) {
+        wall_rows_add_text(&sum->wall_rows, attr->string);
     } else if (merge != MERGE_NONE && attr->type == ATTR_STRING) {
         json_auto_t *json = json_loads(attr->string, 0, NULL);
         if (merge == MERGE_ROWS)
             breakdown_add_json(sum->breakdowns, row->index, json);
+        else if (merge == MERGE_RANKS)
+            rank_times_add_json(&sum->ranks, json);
+        else if (merge == MERGE_MORE)
+            add_more(sum, json);
         else
             histograms_add_packed(&sum->histograms, row->index, json, &sum->arena);
     }
@@ -110,6 +134,8 @@ void sum_add(struct sum *sum, const struct sum *other)
         sum->measured[i] |= other->measured[i];
     }
     breakdowns_merge(sum->breakdowns, other->breakdowns);
+    wall_rows_merge(&sum->wall_rows, &other->wall_rows);
+    rank_times_merge(&sum->ranks, &other->ranks);
     for (size_t i = 0; i < other->histograms.count; i++)
         histograms_add(&sum->histograms, &other->histograms.items[i], &sum->arena);
     sum->arena.failed |= other->arena.failed;
@@ -165,18 +191,26 @@ void sum_to_span(struct sum *sum, struct arena *arena, struct span *span)
             attrs_set_int(arena, attrs, quantities[i].key, (int64_t)sum->totals[i]);
     }
     put_facts(sum, MERGE_LATEST, arena, attrs);
+    attrs_set_string(arena, attrs, "runprobe.wall.losses",
+                     wall_rows_text(arena, &sum->wall_rows, true, MAX_JSON_SIZE));
+    attrs_set_string(arena, attrs, "runprobe.wall.ranks",
+                     text_of(arena, rank_times_to_json(&sum->ranks)));
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
         attrs_set_string(arena, attrs, quantity_key(MERGE_ROWS, kind),
                          breakdown_text(arena, sum->breakdowns, kind, SPAN_MAX_ROWS));
     for (int kind = 0; kind < HISTOGRAM_KINDS; kind++)
         attrs_set_string(arena, attrs, quantity_key(MERGE_BUCKETS, kind),
                          text_of(arena, histograms_to_json(&sum->histograms, kind, true)));
+    attrs_set_string(arena, attrs, "runprobe.wall.rows",
+                     wall_rows_text(arena, &sum->wall_rows, false, MAX_JSON_SIZE));
 }
 
 void sum_done(struct sum *sum)
 {
     breakdowns_done(sum->breakdowns);
     free(sum->histograms.items);
+    wall_rows_done(&sum->wall_rows);
+    free(sum->ranks.by);
     arena_done(&sum->arena);
     *sum = (struct sum){0};
 }

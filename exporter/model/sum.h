@@ -7,8 +7,11 @@
 
 #include "exporter/model/breakdown.h"
 #include "exporter/model/histogram.h"
+#include "exporter/model/wall.h"
 
-enum { SPAN_SCHEMA = 1, SPAN_MAX_ROWS = 7 };
+enum { SPAN_SCHEMA = 1, SPAN_MAX_ROWS = 7, SPAN_MAX_ATTRS = 128 };
+/* Tempo cuts an attribute at 2 KiB, and half a JSON text is of no use. */
+enum { MAX_JSON_SIZE = 2000 };
 
 /* Starts as {0}. Its memory is bounded, whatever it takes in. Check its arena for failure.
  */
@@ -19,6 +22,8 @@ struct sum {
     bool measured[SUMMED_COUNT];
     struct breakdown breakdowns[BREAKDOWN_KINDS];
     struct histograms histograms;
+    struct wall_rows wall_rows;
+    struct rank_times ranks;
     size_t replaced; /* texts that still take room in the arena */
     struct arena arena;
 };
@@ -37,6 +42,12 @@ void sum_done(struct sum *sum);
 static inline const uint64_t *sum_cost(const struct sum *sum, enum cause cause)
 {
     return &sum->totals[TOTAL_COST_OF(cause)];
+}
+
+/* False for a run of the first release, whose costs were estimated, and where it was off. */
+static inline bool sum_has_wall(const struct sum *sum)
+{
+    return sum->measured[TOTAL_WALL_TICKS];
 }
 
 /* As an attribute: at most `max_rows`, and fewer if a backend would cut the text. */

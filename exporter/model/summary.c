@@ -75,12 +75,16 @@ static bool add_to_replica(struct replica *replica, const struct span *span)
     sum_add_span(&replica->sum, span);
     for (int i = 0; i < SUMMED_COUNT; i++)
         added[i] = sum->totals[i] - before.totals[i];
-    if (added[TOTAL_BLOCK_TIME] || added[TOTAL_REMOTE_FS] || added[TOTAL_DNS_QUERIES])
-        replica->last_io_ns = MAX(replica->last_io_ns, span->end_ns);
+    if (added[TOTAL_COST_OF(CAUSE_THROTTLED)] > replica->most_throttled_ns) {
+        replica->most_throttled_ns = added[TOTAL_COST_OF(CAUSE_THROTTLED)];
+        replica->throttling_cores = attrs_number(&span->attrs, "runprobe.limit.cpu_cores", 0);
+    }
 
     struct timed_costs stretch = {span->start_ns, span->end_ns,
                                   (float)seconds_of(sum->observed_ns - before.observed_ns),
-                                  .cpu_s = (float)seconds_of(added[TOTAL_CPU_TIME])};
+                                  .cpu_s = (float)seconds_of(added[TOTAL_CPU_TIME]),
+                                  .waiting_s = (float)seconds_of(added[TOTAL_WALL + WALL_REPLICA] +
+                                                                 added[TOTAL_WALL + WALL_GPU])};
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         stretch.cost_s[cause] = (float)seconds_of(added[TOTAL_COST_OF(cause)]);
     if ((count & (count - 1)) == 0) {

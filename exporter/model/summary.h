@@ -9,6 +9,7 @@ enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
 struct timed_costs {
     uint64_t start_ns, end_ns;
     float observed_s, cpu_s;
+    float waiting_s; /* for other ranks, which may look like a wait for the GPU */
     float cost_s[CAUSE_COUNT];
 };
 
@@ -26,7 +27,9 @@ struct yield {
 struct replica {
     const char *key;
     struct sum sum;
-    uint64_t last_io_ns; /* the end of its last span with disk, mount or DNS activity */
+    /* The CPU limit in the span that was throttled most, and that span's cost. */
+    double throttling_cores;
+    uint64_t most_throttled_ns;
     int64_t first_sequence;
     bool ended;
     struct yield yielded; /* all of them together */
@@ -74,6 +77,8 @@ void summary_done(struct summary *summary);
 
 /* "worker-0", or else the pod's or the host's name. */
 const char *replica_label(const struct replica *replica, char label[128]);
+/* False for a launcher, a parameter server and their like, which wait by design. */
+bool replica_trains(const struct replica *replica);
 /* NULL if there is none. */
 const struct replica *summary_replica_at(const struct summary *summary, const char *address);
 const struct worst_event *summary_event(const struct summary *summary, const char *name);

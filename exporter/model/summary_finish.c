@@ -38,6 +38,7 @@ static void rank_breakdowns(struct sum *sum)
 {
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
         breakdown_rank(sum->breakdowns, kind, BREAKDOWN_MAX_ROWS);
+    wall_rows_sort(&sum->wall_rows);
 }
 
 void summary_finish(struct summary *summary)
@@ -78,6 +79,16 @@ const char *replica_label(const struct replica *replica, char label[128])
         text_clean(label, 128, pod[0] ? pod : attrs_string(&replica->sum.resource, "host.name"),
                    SIZE_MAX);
     return label;
+}
+
+bool replica_trains(const struct replica *replica)
+{
+    static const char *const roles[] = {"launcher", "ps", "evaluator", "scheduler", "head"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(roles); i++)
+        if (strcasecmp(attrs_string(&replica->sum.facts, "ml.replica.role"), roles[i]) == 0)
+            return false;
+    return true;
 }
 
 const struct replica *summary_replica_at(const struct summary *summary, const char *address)

@@ -8,11 +8,9 @@
 
 enum { WINDOW_MAX_EVENTS = 24 };
 
-/* Of the job's own containers. */
-struct cost_evidence {
-    uint64_t totals[TOTAL_COUNT];
-    uint64_t worst_thread_ns[STALL_COUNT];
-    struct loop_candidates candidates;
+/* Of the job's own containers: the most that one thread was stalled, and all of them together. */
+struct stalls {
+    uint64_t worst_ns[STALL_COUNT], all_ns[STALL_COUNT];
 };
 
 struct window {
@@ -23,7 +21,7 @@ struct window {
     uint64_t sequence;
     bool last;
     struct measures measures;
-    struct cost_evidence evidence;
+    struct stalls stalls;
     struct resource_limits limits;
     uint64_t lost[SIGNAL_COUNT]; /* on the whole node, during this window */
 };

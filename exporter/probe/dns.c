@@ -13,8 +13,27 @@ static const char *const outcome_names[DNS_OUTCOMES] = {
 
 static int open_dns(struct probe *probe, const struct btf *btf)
 {
+    struct dns_bpf *skeleton = LOADER_OPEN(&probe->loader, dns);
+
     (void)btf;
-    return LOADER_OPEN(&probe->loader, dns) ? 0 : -ENOMEM;
+    if (!skeleton)
+        return -ENOMEM;
+    skeleton->rodata->sends_answers = probe->options->enabled[SIGNAL_WALL];
+    return 0;
+}
+
+static int on_answer(void *names, void *record, size_t size)
+{
+    const struct dns_answer *answer = record;
+
+    (void)size;
+    peer_names_add(names, answer->cgroup, answer->bytes, answer->size);
+    return 0;
+}
+
+static int prepare(struct probe *probe)
+{
+    return loader_add_ring(&probe->loader, "answers", on_answer, probe->peer_names);
 }
 
 static void on_tally(struct probe *probe, const struct tally_key *key, const struct tally *growth,
@@ -94,6 +113,7 @@ const struct probe_type dns_probe = {
     .open = open_dns,
     .on_tally = on_tally,
     .on_event = on_event,
+    .prepare = prepare,
     .tick = tick,
     .read = sweep,
 };

@@ -40,7 +40,7 @@ static bool has_member(const struct btf *btf, const struct btf_type *type, const
 
 int kernel_has(const struct btf *btf, const char *type, const char *member)
 {
-    static const int kinds[] = {BTF_KIND_STRUCT, BTF_KIND_ENUM, BTF_KIND_TYPEDEF};
+    static const int kinds[] = {BTF_KIND_STRUCT, BTF_KIND_ENUM, BTF_KIND_TYPEDEF, BTF_KIND_FUNC};
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         int id = btf__find_by_name_kind(btf, type, kinds[i]);

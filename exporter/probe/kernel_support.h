@@ -1,11 +1,11 @@
-/* What the running kernel and this process's privileges allow. Versions are never compared. */
+/* What the running kernel and this process's privileges allow. */
 #pragma once
 
 #include "exporter/base/error.h"
 
 struct btf;
 
-/* A type, or a member of a struct or an enum, that must be in the kernel's BTF. */
+/* A type, a function, or a member of a struct or an enum, that must be in the kernel's BTF. */
 struct kernel_need {
     const char *type, *member;
     const char *fix;

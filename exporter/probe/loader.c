@@ -63,6 +63,13 @@ int loader_load(struct loader *loader, const char *root, ring_buffer_sample_fn o
     return loader->ring ? 0 : explain_load_failure(-errno, error);
 }
 
+int loader_add_ring(struct loader *loader, const char *name, ring_buffer_sample_fn on_record,
+                    void *context)
+{
+    return ring_buffer__add(loader->ring, bpf_map__fd(loader_map(loader, name)), on_record,
+                            context);
+}
+
 int loader_attach(struct loader *loader, const struct bpf_program *program, struct error *error)
 {
     /* A link shares a cgroup's hook with other programs, and goes when this process does. */
@@ -86,7 +93,7 @@ int loader_attach_all(struct loader *loader, struct error *error)
 
     bpf_object__for_each_program (program, *loader->generic->obj) {
         if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT ||
-            !bpf_program__autoattach(program))
+            !bpf_program__autoload(program) || !bpf_program__autoattach(program))
             continue;
         int result = loader_attach(loader, program, error);
         if (result < 0)

@@ -42,6 +42,9 @@ struct bpf_map *loader_map(const struct loader *loader, const char *name);
 /* Loads the object, to watch the cgroups at and under `root`. */
 int loader_load(struct loader *loader, const char *root, ring_buffer_sample_fn on_record,
                 void *context, struct error *error);
+/* Another ring, which is read with the first. */
+int loader_add_ring(struct loader *loader, const char *name, ring_buffer_sample_fn on_record,
+                    void *context);
 /* In the order of the source, leaving out the programs that are not set to attach. */
 int loader_attach_all(struct loader *loader, struct error *error);
 int loader_attach(struct loader *loader, const struct bpf_program *program, struct error *error);

@@ -1,6 +1,7 @@
 #include "exporter/probe/offcpu_events.h"
 #include "exporter/probe/offcpu_threads.h"
 #include "exporter/probe/tallies.h"
+#include "exporter/probe/wall.h"
 
 #include "bpf/offcpu.skel.h"
 
@@ -14,11 +15,14 @@ static int open_offcpu(struct probe *probe, const struct btf *btf)
     skeleton->rodata->offcpu_config = (struct offcpu_config){
         .has_prev_state = kernel_tracepoint_arguments(btf, "sched_switch") >= 4,
         .user_stacks = probe->options->user_stacks,
+        /* It came with the atomic exchange for arm64. */
+        .fences = kernel_has(btf, "aarch64_insn_gen_atomic_ld_op", NULL),
     };
     loader_size_map(&probe->loader, "slots", threads + 1);
     loader_size_map(&probe->loader, "slot_of_task", threads);
     loader_size_map(&probe->loader, "free_slots", threads);
     loader_size_map(&probe->loader, "user_stacks", probe->options->user_stacks ? threads : 1);
+    wall_configure(probe, btf);
     return 0;
 }
 
@@ -33,13 +37,14 @@ static int prepare(struct probe *probe)
     return thread_slots_open(&reader->slots, bpf_map__fd(skeleton->maps.slots),
                              bpf_map__fd(skeleton->maps.free_slots),
                              bpf_map__max_entries(skeleton->maps.slots))
-               ?: offcpu_threads_open(reader);
+               ?: offcpu_threads_open(reader) ?: wall_open(probe);
 }
 
 static void close_offcpu(struct probe *probe)
 {
     struct offcpu_reader *reader = probe->state;
 
+    wall_close(reader->wall);
     thread_slots_done(&reader->slots);
     kernel_stacks_done(&reader->kernel_stacks);
     free(reader->records);
@@ -53,7 +58,15 @@ static bool tick(struct probe *probe)
     const struct offcpu_reader *reader = probe->state;
 
     offcpu_add_named_events(probe, false);
+    wall_tick(probe);
     return skeleton->bss->slots_retired > reader->slots_released + reader->slots.capacity / 16;
+}
+
+static void read_threads(struct probe *probe, bool last)
+{
+    (void)last;
+    wall_read(probe); /* first, as the other frees slots, and names threads by what this finds */
+    offcpu_threads_read(probe);
 }
 
 /* The time of these waits comes from the threads' slots. */
@@ -95,8 +108,9 @@ const struct probe_type offcpu_probe = {
     .on_event = on_event,
     .on_party = offcpu_on_holder,
     .prepare = prepare,
+    .start = offcpu_threads_adopt,
     .tick = tick,
-    .read = offcpu_threads_read,
+    .read = read_threads,
     .after_read = offcpu_add_named_events,
     .close = close_offcpu,
 };

@@ -8,8 +8,9 @@
 struct offcpu_reader {
     struct thread_slots slots;
     struct thread_record *records; /* one for each slot */
-    uint64_t slots_released, readings;
+    uint64_t slots_released;
     struct kernel_stacks kernel_stacks;
+    struct wall_reader *wall; /* NULL when it is off */
 };
 
 extern const enum reason reason_of_wait[WAIT_REASONS];

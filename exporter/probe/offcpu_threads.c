@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/base/text.h"
+#include "exporter/probe/wall.h"
 
 #include "bpf/offcpu.skel.h"
 
@@ -18,7 +18,7 @@ struct thread_record {
     struct thread_totals finished;
     uint64_t charged_ns[ROW_COLUMNS]; /* CPU time and each reason, open stretches included */
     uint64_t window;
-    struct loop_thread in_window;
+    uint64_t in_window_ns[ROW_COLUMNS];
     uint64_t classified_since_ns; /* the open wait that the next two describe */
     uint8_t open_reason;
     bool stuck_sent;
@@ -30,8 +30,19 @@ int offcpu_threads_open(struct offcpu_reader *reader)
     return reader->records ? 0 : -ENOMEM;
 }
 
-static uint64_t scheduler_clock_ns(const struct offcpu_bpf *skeleton)
+void offcpu_threads_adopt(struct probe *probe)
 {
+    enum { MAX_TASKS = 1 << 20 }; /* a task that exits under the walk can lead it astray */
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+
+    for (int step = 0; step < MAX_TASKS; step++)
+        if (loader_run(skeleton->progs.rp_adopt, 0) < 0 || !skeleton->bss->inspection.next_task)
+            break;
+}
+
+uint64_t offcpu_clock_ns(const struct probe *probe)
+{
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
     struct timespec unused;
 
     /* Asking for this thread's CPU time brings its run queue's clock up to date. */
@@ -57,25 +68,34 @@ static const struct wait_evidence *inspect(struct probe *probe, const struct thr
     return evidence;
 }
 
-/* False if the wait ended while it was being looked at. */
-static bool classify_open_wait(struct probe *probe, uint32_t index, const struct thread_slot *slot)
+int offcpu_open_reason(struct probe *probe, uint32_t index, const struct thread_slot *slot)
 {
     struct offcpu_reader *reader = probe->state;
     struct thread_record *record = &reader->records[index];
     struct thread_slot after;
 
     if (record->classified_since_ns == slot->since_ns)
-        return true;
-    if (slot->state == THREAD_SLEEPING && slot->sleeps_by_choice) {
-        record->open_reason = WAIT_SLEEP;
+        return record->open_reason;
+    if (slot->state == THREAD_SLEEPING && slot->sleep_reason != WAIT_REASONS) {
+        record->open_reason = slot->sleep_reason;
     } else {
         record->open_reason = inspect(probe, slot)->reason;
         if (!thread_slots_copy(&reader->slots, index, &after) || after.since_ns != slot->since_ns)
-            return false;
+            return -1;
     }
     record->classified_since_ns = slot->since_ns;
     record->stuck_sent = false;
-    return true;
+    return record->open_reason;
+}
+
+/* By the kernel's own count, so that a switch that was missed adds nothing. */
+static uint64_t open_run_ns(const struct probe *probe, const struct thread_slot *slot,
+                            uint64_t open_ns)
+{
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+
+    loader_run(skeleton->progs.rp_read_task, slot->task);
+    return MIN(skeleton->bss->inspection.runtime_ns - slot->runtime_ns, open_ns);
 }
 
 static void report_stuck(struct probe *probe, const struct thread_slot *slot, uint64_t open_ns,
@@ -129,25 +149,26 @@ static void add_finished(const struct thread_totals *now, struct thread_totals *
  * Hands on what `times` has gained. If an open wait turns out shorter than it was charged (part of
  * it was queueing), the excess is taken off the thread's next waits for that reason.
  */
-static void charge(struct thread_record *record, const uint64_t times[ROW_COLUMNS],
-                   const struct thread_slot *slot, struct measures *measures)
+static void charge(const struct probe *probe, struct thread_record *record,
+                   const uint64_t times[ROW_COLUMNS], const struct thread_slot *slot,
+                   struct measures *measures)
 {
     uint64_t gained[ROW_COLUMNS];
-    struct loop_thread *thread = &record->in_window;
+    char name[THREAD_LABEL_SIZE];
 
     for (int i = 0; i < ROW_COLUMNS; i++) {
         gained[i] = times[i] > record->charged_ns[i] ? times[i] - record->charged_ns[i] : 0;
         record->charged_ns[i] += gained[i];
         measures->totals[TOTAL_CPU_TIME + i] += gained[i];
-        thread->times[i] += gained[i];
+        record->in_window_ns[i] += gained[i];
     }
     if (measures->totals_only)
         return;
     for (int i = 0; i < STALL_COUNT; i++)
-        measures->worst_thread_ns[i] = MAX(measures->worst_thread_ns[i], thread->times[1 + i]);
-    text_clean(thread->name, sizeof(thread->name), slot->comm, COMM_SIZE);
-    loop_offer(&measures->loop, thread);
-    measures_add_row(measures, BREAKDOWN_THREADS, thread->name, NULL, gained);
+        measures->worst_thread_ns[i] =
+            MAX(measures->worst_thread_ns[i], record->in_window_ns[1 + i]);
+    wall_label_thread(probe, slot, name);
+    measures_add_row(measures, BREAKDOWN_THREADS, name, NULL, gained);
 }
 
 static void read_thread(struct probe *probe, uint32_t index, const struct thread_slot *slot,
@@ -162,17 +183,14 @@ static void read_thread(struct probe *probe, uint32_t index, const struct thread
     if (record->window != probe->window) {
         record->window = probe->window;
         record->stuck_sent = false;
-        memset(record->in_window.times, 0, sizeof(record->in_window.times));
+        memset(record->in_window_ns, 0, sizeof(record->in_window_ns));
     }
-    /* Thread ids wrap, so they only order threads that one reading found. */
-    if (!record->in_window.birth_order)
-        record->in_window.birth_order = reader->readings << 32 | slot->tid;
     for (int wait = 0; wait < WAIT_REASONS; wait++)
         times[1 + reason_of_wait[wait]] = slot->totals.wait_ns[wait];
     if (slot->state == THREAD_RUNNING) {
-        times[0] += open_ns;
+        times[0] += open_run_ns(probe, slot, open_ns);
     } else if (slot->state != THREAD_GONE && open_ns >= OPEN_WAIT_NS &&
-               classify_open_wait(probe, index, slot)) {
+               offcpu_open_reason(probe, index, slot) >= 0) {
         times[1 + reason_of_wait[record->open_reason]] += open_ns;
         if (record->open_reason != WAIT_SLEEP && open_ns >= probe->options->stuck_ns &&
             !record->stuck_sent && !measures->totals_only) {
@@ -182,17 +200,15 @@ static void read_thread(struct probe *probe, uint32_t index, const struct thread
     }
     if (memcmp(&slot->totals, &record->finished, sizeof(slot->totals)) != 0)
         add_finished(&slot->totals, &record->finished, measures);
-    charge(record, times, slot, measures);
+    charge(probe, record, times, slot, measures);
 }
 
-void offcpu_threads_read(struct probe *probe, bool last)
+void offcpu_threads_read(struct probe *probe)
 {
     struct offcpu_reader *reader = probe->state;
-    uint64_t now_ns = scheduler_clock_ns(probe->loader.skeleton);
+    uint64_t now_ns = offcpu_clock_ns(probe);
     struct thread_slot slot;
 
-    (void)last;
-    reader->readings++;
     thread_slots_extend(&reader->slots);
     for (uint32_t index = 1; index < reader->slots.end; index++) {
         if (!thread_slots_copy(&reader->slots, index, &slot))

@@ -3,12 +3,15 @@
 
 #include "exporter/probe/kernel_support.h"
 #include "exporter/probe/loader.h"
+#include "exporter/probe/peer_names.h"
 #include "exporter/probe/sink.h"
 
 struct probe {
     const struct probe_type *type;
     const struct probe_options *options;
     struct loader loader;
+    struct peer_names *peer_names; /* shared by all */
+    bool with_wall;                /* the wall account is on */
     struct tally_reading *readings;
     size_t tally_count;
     uint64_t events_skipped;
@@ -37,6 +40,8 @@ struct probe_type {
                      const struct party_total *party, struct measures *measures);
     /* Between loading and attaching. */
     int (*prepare)(struct probe *probe);
+    /* Once attached. */
+    void (*start)(struct probe *probe);
     /* Once a second. True to ask for a reading soon. */
     bool (*tick)(struct probe *probe);
     /* Before the tallies are read. `last` is for the final reading. */

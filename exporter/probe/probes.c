@@ -8,7 +8,11 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/probe/tallies.h"
+#include "exporter/probe/wall.h"
 
+#define SWITCHED_OFF "switched off in the settings"
+
+/* The wall account has no object of its own: it rides on the off-CPU probe's hook. */
 static const struct probe_type *const types[SIGNAL_COUNT] = {
     [SIGNAL_DNS] = &dns_probe,         [SIGNAL_TCP] = &tcp_probe,
     [SIGNAL_OFFCPU] = &offcpu_probe,   [SIGNAL_BLOCK] = &block_probe,
@@ -36,6 +40,7 @@ struct probes {
     const char *why_off[SIGNAL_COUNT];
     uint64_t last_read_ns[SIGNAL_COUNT];
     size_t last_parties[SIGNAL_COUNT];
+    struct peer_names peer_names;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -70,7 +75,7 @@ static int open_probe(struct probe *probe, enum signal_id signal, const struct b
     int result;
 
     if (!options->enabled[signal])
-        return error_set(error, -ECANCELED, "switched off in the settings");
+        return error_set(error, -ECANCELED, SWITCHED_OFF);
     if ((result = kernel_check_needs(btf, type->needs, error)) < 0 ||
         (result = kernel_check_needs(btf, common_needs, error)) < 0 ||
         (type->needs_net_admin && (result = require_capability(CAP_NET_ADMIN, error)) < 0))
@@ -93,7 +98,9 @@ static int start_probe(struct probe *probe, struct error *error)
         return result;
     if (probe->type->prepare && (result = probe->type->prepare(probe)) < 0)
         return error_set(error, result, "cannot prepare the probe's maps: %s", strerror(-result));
-    return loader_attach_all(&probe->loader, error);
+    if ((result = loader_attach_all(&probe->loader, error)) == 0 && probe->type->start)
+        probe->type->start(probe);
+    return result;
 }
 
 static void close_probe(struct probe *probe)
@@ -117,10 +124,27 @@ static int open_all(struct probes *probes, struct error *error)
     AUTO(btf__free) struct btf *btf = NULL;
     int result = kernel_btf_load(&btf, error);
 
-    for (int i = 0; result == 0 && i < SIGNAL_COUNT; i++)
-        if (open_probe(&probes->each[i], i, btf, &probes->errors[i]) < 0)
+    if (result < 0)
+        return result;
+    struct probe *offcpu = &probes->each[SIGNAL_OFFCPU];
+    struct error *why_no_wall = &probes->errors[SIGNAL_WALL];
+    offcpu->with_wall = (offcpu->options->enabled[SIGNAL_WALL]
+                             ? kernel_check_needs(btf, wall_needs, why_no_wall)
+                             : error_set(why_no_wall, -ECANCELED, SWITCHED_OFF)) == 0;
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (types[i] && open_probe(&probes->each[i], i, btf, &probes->errors[i]) < 0)
             turn_off(probes, i);
-    return result;
+    return 0;
+}
+
+static void settle_wall(struct probes *probes)
+{
+    bool was_on = probes->each[SIGNAL_OFFCPU].with_wall;
+
+    if (was_on && probes->why_off[SIGNAL_OFFCPU])
+        probes->errors[SIGNAL_WALL] = probes->errors[SIGNAL_OFFCPU];
+    if (!was_on || probes->why_off[SIGNAL_OFFCPU])
+        turn_off(probes, SIGNAL_WALL);
 }
 
 int probes_check_host(struct error *error)
@@ -146,13 +170,16 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
     if (!probes)
         return error_no_memory(error);
     for (int i = 0; i < SIGNAL_COUNT; i++)
-        probes->each[i] = (struct probe){.type = types[i], .options = options};
+        probes->each[i] =
+            (struct probe){.type = types[i], .options = options, .peer_names = &probes->peer_names};
     int result = probes_check_host(error) ?: open_all(probes, error);
     if (result < 0)
         return result;
     for (int i = 0; i < SIGNAL_COUNT; i++)
-        if (!probes->why_off[i] && start_probe(&probes->each[i], &probes->errors[i]) < 0)
+        if (probes->each[i].loader.skeleton &&
+            start_probe(&probes->each[i], &probes->errors[i]) < 0)
             turn_off(probes, i);
+    settle_wall(probes);
     malloc_trim(0);
     *ret_probes = TAKE(probes);
     return 0;
@@ -176,6 +203,8 @@ void probes_free(struct probes *probes)
 {
     for (int i = 0; probes && i < SIGNAL_COUNT; i++)
         close_probe(&probes->each[i]);
+    if (probes)
+        peer_names_done(&probes->peer_names);
     free(probes);
 }
 
@@ -193,6 +222,7 @@ static bool can_be_read(const struct loader *loader)
 
     bpf_object__for_each_program (program, *loader->generic->obj)
         if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT &&
+            bpf_program__autoload(program) &&
             !is_permitted(bpf_prog_test_run_opts(bpf_program__fd(program), &no_run)))
             return false;
     return is_permitted(
@@ -202,7 +232,7 @@ static bool can_be_read(const struct loader *loader)
 bool probes_can_be_read(const struct probes *probes)
 {
     for (int i = 0; i < SIGNAL_COUNT; i++)
-        if (!probes->why_off[i] && !can_be_read(&probes->each[i].loader))
+        if (probes->each[i].loader.skeleton && !can_be_read(&probes->each[i].loader))
             return false;
     return true;
 }
@@ -214,7 +244,9 @@ const char *const *probes_why_off(const struct probes *probes)
 
 int probes_ring_fd(const struct probes *probes, enum signal_id signal)
 {
-    return probes->why_off[signal] ? -1 : ring_buffer__epoll_fd(probes->each[signal].loader.ring);
+    struct ring_buffer *ring = probes->each[signal].loader.ring;
+
+    return ring ? ring_buffer__epoll_fd(ring) : -1;
 }
 
 void probes_read_events(struct probes *probes)
@@ -243,6 +275,7 @@ bool probes_tick(struct probes *probes)
 
 void probes_read(struct probes *probes, bool last)
 {
+    probes_read_events(probes); /* for the names of peers */
     FOR_EACH_RUNNING (probe, probes) {
         size_t signal = probe - probes->each;
 
@@ -280,7 +313,10 @@ void probes_stats(const struct probes *probes, enum signal_id signal, struct pro
     struct probe_stats stats = {.events_skipped = probe->events_skipped,
                                 .last_read_ns = probes->last_read_ns[signal]};
 
-    if (!probes->why_off[signal]) {
+    if (signal == SIGNAL_WALL && !probes->why_off[signal]) {
+        stats.losses[LOSS_RING_FULL] = wall_samples_lost(&probes->each[SIGNAL_OFFCPU]);
+        stats.last_read_ns = probes->last_read_ns[SIGNAL_OFFCPU];
+    } else if (!probes->why_off[signal]) {
         memcpy(stats.losses, probe->loader.losses, LOSS_COUNT * sizeof(*stats.losses));
         stats.losses[LOSS_COUNT] = loader_missed_runs(&probe->loader);
         stats.lost = stats.losses[LOSS_TALLIES_FULL] + stats.losses[LOSS_TRACKING_FULL] +
@@ -317,7 +353,7 @@ size_t probes_tables(const struct probes *probes, enum signal_id signal,
     const struct bpf_map *map;
     size_t count = 0;
 
-    if (probes->why_off[signal])
+    if (!probes->each[signal].loader.skeleton)
         return 0;
     /* A map that a probe does not use has one entry. */
     bpf_object__for_each_map (map, *probes->each[signal].loader.generic->obj) {

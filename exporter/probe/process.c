@@ -28,6 +28,7 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
 {
     (void)probe;
     measures->totals[changes[key->kind].total] += growth->values[0];
+    measures->totals[TOTAL_PROCESS_FORKS] += growth->values[PROCESS_FORKS];
 }
 
 static void on_event(struct probe *probe, const void *record, struct probe_event *event,

@@ -29,6 +29,11 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     uint64_t *totals = measures->totals;
 
     (void)probe;
+    if (key->kind == TCP_CONNECTIONS) {
+        totals[TOTAL_TCP_CONNECTIONS] += values[TCP_OPENED];
+        totals[TOTAL_TCP_REFUSED] += values[TCP_REFUSED];
+        return;
+    }
     totals[TOTAL_TCP_RETRANSMITTED] += values[TCP_RETRANSMITTED];
     totals[TOTAL_TCP_CONNECT] += key->kind == TCP_PHASE_CONNECT ? values[TCP_RETRANSMITTED] : 0;
     totals[TOTAL_TCP_AFTER_TIMEOUT] += values[TCP_AFTER_TIMEOUT];
@@ -55,12 +60,17 @@ static void on_event(struct probe *probe, const void *record, struct probe_event
     char peer[INET6_ADDRSTRLEN];
 
     (void)probe;
-    event->name = event->duration_ns && retransmit->after_timeout ? "runprobe.tcp.timeout"
-                                                                  : "runprobe.tcp.retransmit";
-    event->severity += retransmit->segments;
     probe_event_set_string(event, "network.peer.address",
                            address_text(retransmit->peer.address, peer));
     probe_event_set_int(event, "network.peer.port", retransmit->peer.port);
+    if (retransmit->phase == TCP_CONNECTIONS) {
+        event->name = "runprobe.tcp.refused";
+        measures_add_event(measures, event);
+        return;
+    }
+    event->name = event->duration_ns && retransmit->after_timeout ? "runprobe.tcp.timeout"
+                                                                  : "runprobe.tcp.retransmit";
+    event->severity += retransmit->segments;
     probe_event_set_int(event, "runprobe.tcp.segments", retransmit->segments);
     probe_event_set_string(event, "runprobe.tcp.phase",
                            retransmit->phase == TCP_PHASE_CONNECT ? "connect" : "established");
@@ -77,7 +87,7 @@ const struct probe_type tcp_probe = {
             {0},
         },
     .ring_size = 64 * 1024,
-    .tallies_per_cgroup = 1,
+    .tallies_per_cgroup = 1.5F,
     .parties_per_cgroup = 1,
     .event_size = sizeof(struct tcp_event),
     .open = open_tcp,

@@ -65,14 +65,24 @@ static void move_measures(struct measures *from, const struct container_identity
     measures_done(from);
 }
 
-static void add_evidence(struct cost_evidence *evidence, const struct measures *measures)
+static void add_stalls(struct stalls *stalls, const struct measures *measures)
 {
-    for (int i = 0; i < TOTAL_COUNT; i++)
-        evidence->totals[i] += measures->totals[i];
-    for (int i = 0; i < STALL_COUNT; i++)
-        evidence->worst_thread_ns[i] =
-            MAX(evidence->worst_thread_ns[i], measures->worst_thread_ns[i]);
-    loop_merge(&evidence->candidates, &measures->loop);
+    for (int i = 0; i < STALL_COUNT; i++) {
+        stalls->worst_ns[i] = MAX(stalls->worst_ns[i], measures->worst_thread_ns[i]);
+        stalls->all_ns[i] += measures->totals[TOTAL_OFFCPU + i];
+    }
+}
+
+/* A quota that was raised during a window is still the one that throttled it. */
+static struct resource_limits limits_in_force(struct part *part)
+{
+    struct resource_limits limits = part->limits;
+    double earlier = TAKE_OR(part->cpu_cores_at_start, limits.cpu_cores);
+
+    if (part->window.totals[TOTAL_THROTTLED] && earlier > 0 &&
+        (limits.cpu_cores <= 0 || limits.cpu_cores > earlier))
+        limits.cpu_cores = earlier;
+    return limits;
 }
 
 void account_close(struct part **parts, struct window *window)
@@ -83,13 +93,14 @@ void account_close(struct part **parts, struct window *window)
     LL_FOREACH_SAFE (*parts, part, next) {
         const struct container_identity *container = find_container(window->pod, part);
         uint64_t cpu_ns = part->window.totals[TOTAL_CPU_TIME];
+        const struct resource_limits limits = limits_in_force(part);
 
         if (!container || container->role == CONTAINER_MAIN) {
-            add_evidence(&window->evidence, &part->window);
+            add_stalls(&window->stalls, &part->window);
             /* The limits of the busiest container, or of a named one if all are idle. */
             if (part->limits.known &&
                 (!window->limits.known || cpu_ns + !!container > most_cpu_ns)) {
-                window->limits = part->limits;
+                window->limits = limits;
                 most_cpu_ns = cpu_ns;
             }
         }

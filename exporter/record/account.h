@@ -12,6 +12,7 @@ struct part {
     struct measures inbox;  /* since the last step */
     struct measures window; /* since the last window */
     struct resource_limits limits;
+    double cpu_cores_at_start; /* of the window */
 };
 
 /* Finds or adds. Past ACCOUNT_MAX_PARTS, containers share a part. NULL only without memory. */

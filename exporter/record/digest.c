@@ -4,6 +4,7 @@
 
 #include "exporter/model/slice.h"
 #include "exporter/record/fit.h"
+#include "exporter/rules/cost_ranges.h"
 #include "exporter/rules/symptoms.h"
 
 static struct span_event copy_event(struct arena *arena, const struct span_event *event)
@@ -36,6 +37,8 @@ static uint64_t trouble_in(const struct sum *sum)
 
     for (int reason = 0; reason < STALL_COUNT; reason++)
         ns += sum->totals[TOTAL_STALL_MIN(reason)];
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        ns += sum_cost(sum, cause)[ESTIMATE_LIKELY];
     return ns;
 }
 
@@ -109,12 +112,14 @@ void digest_to_span(struct digest *digest, const struct trace_id *run, struct ar
     attrs_set_double(&sum->arena, &sum->facts, "runprobe.span.observed_s",
                      seconds_of(sum->observed_ns));
     attrs_set_int(&sum->arena, &sum->facts, "runprobe.span.windows", (int64_t)sum->windows);
+    cost_ranges_set(sum);
     sum_to_span(sum, arena, &span);
     for (size_t i = 0; i < digest->event_count; i++)
         if ((event = ARENA_APPEND(arena, span.events, span.event_count)))
             *event = copy_event(arena, &digest->events[i]);
     put_links(digest, arena, &span);
     symptoms_label(sum, arena, &span);
+    span_fit_attrs(arena, &span);
     *ret_span = span;
 }
 

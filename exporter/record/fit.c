@@ -10,6 +10,7 @@
 enum {
     MOST_DETAIL = WINDOW_MAX_EVENTS,
     STACK_BYTES_PER_DETAIL = 64,
+    LOSS_BYTES_PER_DETAIL = 110,
     LEAST_DETAIL_FOR_HISTOGRAMS = 4
 };
 
@@ -82,15 +83,34 @@ static void cut_stacks(struct arena *arena, struct attrs *attrs, size_t size)
     }
 }
 
+/* A reader works out a cost's range again from the ticks. */
+static bool is_range(const struct quantity *row)
+{
+    return row && row->merge == MERGE_SUM && row->index >= TOTAL_COST &&
+           row->index < TOTAL_LOOP_CPU && (row->index - TOTAL_COST) % ESTIMATES != ESTIMATE_LIKELY;
+}
+
 /* False if nothing of it is left. */
 static bool shorten(struct arena *arena, struct attr *attr, size_t detail)
 {
     const struct quantity *row = quantity_find(attr->key);
     struct breakdown breakdowns[BREAKDOWN_KINDS] = {0};
 
+    if (is_range(row))
+        return detail >= SPAN_MAX_ROWS;
     if (!row || attr->type != ATTR_STRING)
         /* A probe's total that is absent was not measured, but a derived one was zero. */
-        return !row || row->merge != MERGE_SUM || row->index < TOTAL_COUNT || attr->integer;
+        return !row || row->merge != MERGE_SUM || row->index < TOTAL_COUNT ||
+               row->index == TOTAL_WALL_TICKS || attr->integer;
+    if (row->merge == MERGE_WALL) {
+        struct wall_rows rows = {0};
+        bool is_loss = text_ends_with(attr->key, ".losses");
+        wall_rows_add_text(&rows, attr->string);
+        attr->string =
+            wall_rows_text(arena, &rows, is_loss,
+                           (is_loss ? LOSS_BYTES_PER_DETAIL : STACK_BYTES_PER_DETAIL) * detail);
+        wall_rows_done(&rows);
+    }
     if (row->merge == MERGE_ROWS && detail < SPAN_MAX_ROWS) {
         json_auto_t *rows = json_loads(attr->string, 0, NULL);
         breakdown_add_json(breakdowns, row->index, rows);
@@ -123,4 +143,45 @@ void span_fit(struct arena *arena, struct span *span, size_t max_bytes)
                 memmove(attr, attr + 1, (--attrs->count - i) * sizeof(*attr));
         }
     }
+}
+
+/* A range goes before any other. */
+static struct attr *least_total(const struct attrs *attrs)
+{
+    struct attr *least = NULL;
+    double least_amount = 0;
+
+    for (struct attr *attr = attrs->items; attr < attrs->items + attrs->count; attr++) {
+        const struct quantity *row = quantity_find(attr->key);
+        double amount = attr->type == ATTR_DOUBLE ? attr->real : (double)attr->integer;
+
+        amount = is_range(row) ? -1 / (1 + amount) : amount;
+        if (row && row->merge == MERGE_SUM && (!least || amount <= least_amount)) {
+            least = attr;
+            least_amount = amount;
+        }
+    }
+    return least;
+}
+
+void span_fit_attrs(struct arena *arena, struct span *span)
+{
+    /* Room for that attribute, and for what a trace's plan adds. */
+    const size_t most = SPAN_MAX_ATTRS - 3;
+    struct attrs *attrs = &span->attrs;
+    struct attr *attr;
+
+    if (attrs->count <= most)
+        return;
+    json_auto_t *more = json_object();
+    while (attrs->count > most && (attr = least_total(attrs))) {
+        if (!is_range(quantity_find(attr->key)))
+            json_object_set_new(more, attr->key + strlen("runprobe."),
+                                attr->type == ATTR_DOUBLE ? json_real(attr->real)
+                                                          : json_integer(attr->integer));
+        memmove(attr, attr + 1, (attrs->items + --attrs->count - attr) * sizeof(*attr));
+    }
+    AUTO(free) char *text = json_dumps(more, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    arena->failed |= !text;
+    attrs_set_string(arena, attrs, "runprobe.more", json_object_size(more) ? text : NULL);
 }

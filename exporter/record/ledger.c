@@ -210,8 +210,11 @@ static bool empty_inboxes(const struct ledger *ledger, struct entry *entry, bool
         measures_merge(&entry->unlabelled, &part->inbox);
         if (may_be_run) {
             measures_merge(&part->window, &part->inbox);
-            if (reread_limits || !part->limits.known)
+            bool is_first = !part->limits.known;
+            if (reread_limits || is_first)
                 sources->read_limits(sources->context, part->cgroup, &part->limits);
+            if (is_first)
+                part->cpu_cores_at_start = part->limits.cpu_cores;
         }
         has_measures |= !measures_empty(&part->window);
         measures_done(&part->inbox);

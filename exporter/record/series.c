@@ -45,6 +45,9 @@ static const struct {
     [FAMILY_FLUSH] = {{"runprobe.block.flush.duration", "s", "Time to flush a disk's write cache",
                        .kind = METRIC_HISTOGRAM},
                       "runprobe.device.type"},
+    [COUNTER_WALL] = {{"runprobe.wall.time", "s", "Time of runs' loops, by what it was spent on",
+                       .kind = METRIC_COUNTER},
+                      "runprobe.wall.class"},
     [COUNTER_CPU] = {{"runprobe.cpu.time", "s", "Thread time spent on a CPU",
                       .kind = METRIC_COUNTER},
                      NULL},
@@ -173,6 +176,8 @@ void series_table_add(struct series_table *table, const char *namespace, const c
     for (int i = 0; i < TOTAL_COUNT; i++)
         if (quantities[i].counter)
             add(&source, quantities[i].counter, quantities[i].counter_label, NULL, totals[i], NULL);
+    for (int i = 0; i < WALL_CLASSES; i++)
+        add(&source, COUNTER_WALL, wall_class_names[i], NULL, measures->wall.by[i], NULL);
     add(&source, COUNTER_RETRANSMITS, "established", NULL,
         totals[TOTAL_TCP_RETRANSMITTED] - totals[TOTAL_TCP_CONNECT], NULL);
 }

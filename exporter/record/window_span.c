@@ -4,7 +4,8 @@
 #include <sys/param.h>
 
 #include "exporter/base/text.h"
-#include "exporter/rules/cost.h"
+#include "exporter/record/fit.h"
+#include "exporter/record/window_wall.h"
 #include "exporter/rules/symptoms.h"
 
 static void put_string(struct sum *out, const char *key, const char *value)
@@ -87,6 +88,18 @@ static void put_measures(struct sum *out, const struct window *window, const cha
         histograms_add(&out->histograms, &measures->histograms.items[i], NULL);
 }
 
+/* At least as long as the worst thread's wait; at most all threads' waits end to end. */
+static void put_stalls(struct sum *out, const struct stalls *stalls)
+{
+    for (int reason = 0; out->measured[TOTAL_OFFCPU] && reason < STALL_COUNT; reason++) {
+        uint64_t most_ns = MIN(stalls->all_ns[reason], out->observed_ns);
+
+        out->totals[TOTAL_STALL_MIN(reason)] = MIN(stalls->worst_ns[reason], most_ns);
+        out->totals[TOTAL_STALL_MAX(reason)] = most_ns;
+        out->measured[TOTAL_STALL_MIN(reason)] = out->measured[TOTAL_STALL_MAX(reason)] = true;
+    }
+}
+
 static void put_limits(struct sum *out, const struct resource_limits *limits)
 {
     if (!limits->known)
@@ -140,7 +153,11 @@ void window_to_span(struct window *window, const struct window_context *context,
     put_run(&sum, &window->pod->run, context->run_url);
     put_place_in_recording(&sum, window);
     put_measures(&sum, window, context->why_off);
-    costs_derive(&window->evidence, &sum);
+    put_stalls(&sum, &window->stalls);
+    if (!context->why_off[SIGNAL_WALL]) {
+        window_put_wall(window, &sum);
+        put_string(&sum, "runprobe.not_measured.frames", context->why_no_frames);
+    }
     put_pod(&sum, window->pod);
     put_limits(&sum, &window->limits);
     sum_to_span(&sum, arena, &span);
@@ -148,5 +165,6 @@ void window_to_span(struct window *window, const struct window_context *context,
     add_events(window, arena, &span);
     link_traceparent(window->pod->traceparent, arena, &span);
     symptoms_label(&sum, arena, &span);
+    span_fit_attrs(arena, &span);
     *ret_span = span;
 }

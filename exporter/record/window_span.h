@@ -10,6 +10,7 @@ struct window_context {
     const char *run_url;
     struct trace_id trace_id;
     struct span_id span_id;
+    const char *why_no_frames;
 };
 
 /* Trims the window's events. Check the arena for failure. */

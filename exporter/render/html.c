@@ -116,6 +116,13 @@ static void write_when_and_where(const json_t *report, const json_t *finding, FI
     html(out, "</p>");
 }
 
+static void write_stack(const char *label, const json_t *stack, FILE *out)
+{
+    if (json_array_size(stack))
+        html(out, "<p class=\"stack\"><span class=\"faint\">%s:</span> %s</p>", label,
+             json_stack_text(stack).text);
+}
+
 static void write_finding(const json_t *report, const json_t *finding, size_t rank, FILE *out)
 {
     const struct cause_style *cause =
@@ -127,6 +134,8 @@ static void write_finding(const json_t *report, const json_t *finding, size_t ra
     html(out, "</header>");
     write_when_and_where(report, finding, out);
     html(out, "<p>%s</p>", json_text_at(finding, "summary"));
+    write_stack("Loop", json_at(finding, "stack"), out);
+    write_stack("Worker", json_at(finding, "chain_end/stack"), out);
     write_list(json_at(finding, "evidence"), out);
     if (json_text_at(finding, "advice")[0])
         html(out, "<p class=\"fix\"><b>Fix</b> %s</p>", json_text_at(finding, "advice"));
@@ -166,9 +175,12 @@ int report_write_served_html(const json_t *report, const struct html_zoom *zoom,
         write_zoom(report, zoom, out);
     write_heading(report, out);
     write_verdict(report, out);
+    html_wall(report, out);
     EACH (finding, json_at(report, "findings"))
         write_finding(report, finding, finding_at + 1, out);
-    html_timelines(report, out);
+    if (!json_is_null(json_at(report, "verdict/lost_s")))
+        html_timelines(report, out);
+    html_chains(report, out);
     html_tables(report, out);
     html_histograms(report, out);
     html_events(report, out);

@@ -32,6 +32,19 @@ const struct cause_style html_causes[HTML_CAUSES] = {
     {"dns_search_path", "DNS search path"},
     {"tcp_loss", "Packet loss"},
     {"yielded", "Yielded to a service"},
+    {"input_bound", "Input"},
+    {"worker_churn", "Workers restarting"},
+    {"remote_wait", "Network peer"},
+    {"sleeping", "Sleep"},
+    {"outside_wait", "Process outside"},
+    {"deadlock", "Hang"},
+    {"kernel_cpu", "Kernel"},
+    {"gil_contention", "Interpreter lock"},
+    {"python_gc", "Garbage collection"},
+    {"slow_start", "Start-up"},
+    {"recompiling", "Compiling"},
+    {"eval_heavy", "Evaluation"},
+    {"checkpoint_heavy", "Checkpoints"},
 };
 
 const struct cause_style *html_cause(const char *key)

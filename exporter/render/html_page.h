@@ -32,12 +32,14 @@ struct cause_style {
     const char *key; /* in the JSON, and the class that gives its colour */
     const char *label;
 };
-enum { HTML_CAUSES = 12 };
+enum { HTML_CAUSES = 25 };
 extern const struct cause_style html_causes[HTML_CAUSES];
 /* NULL for a key that is no cause. */
 const struct cause_style *html_cause(const char *key);
 
 /* The sections of a report. Each writes nothing when it has nothing to show. */
+void html_wall(const json_t *report, FILE *out);
+void html_chains(const json_t *report, FILE *out);
 void html_timelines(const json_t *report, FILE *out);
 void html_tables(const json_t *report, FILE *out);
 void html_histograms(const json_t *report, FILE *out);

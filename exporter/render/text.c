@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/render/text_evidence.h"
+#include "exporter/render/text_wall.h"
 #include "exporter/report/facts.h"
 
 enum { MAX_REPLICAS = 16, NAME_WIDTH = 14, COLUMNS_PER_CHARACTER = 2 };
@@ -49,8 +50,10 @@ static void write_verdict(const struct terminal *terminal, const json_t *report)
             used += snprintf(watched + used, sizeof(watched) - used, "%s%s", i ? "; " : "",
                              json_string_value(line));
     if (healthy && watched[0])
-        terminal_wrap(terminal, STYLE_PLAIN, "  ",
-                      "Watched: %s. If it was slow, look at its own code, or at the GPU.", watched);
+        terminal_wrap(terminal, STYLE_PLAIN, "  ", "Watched: %s.%s", watched,
+                      json_is_object(json_at(report, "wall"))
+                          ? ""
+                          : " If it was slow, look at its own code, or at the GPU.");
     json_array_foreach (json_at(report, "coverage/notes"), i, line)
         terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "%s", json_string_value(line));
 }
@@ -71,17 +74,25 @@ static void write_cost(const struct terminal *terminal, const json_t *finding)
                       DURATION_AT(finding, "seconds_max"));
 }
 
+static void write_stack(const struct terminal *terminal, const char *prefix, const json_t *stack)
+{
+    if (json_array_size(stack))
+        terminal_wrap(terminal, STYLE_PLAIN, prefix, "%s", json_stack_text(stack).text);
+}
+
 static void write_finding(const struct terminal *terminal, const json_t *finding, size_t number)
 {
     const char *start = json_text_at(finding, "start"), *end = json_text_at(finding, "end");
     const char *replica = json_text_at(finding, "replica"), *node = json_text_at(finding, "node");
     int date = strncmp(start, end, 10) == 0 ? 0 : 10;
     bool on_node = strcmp(replica, node) != 0;
-    char prefix[8];
+    char prefix[8], rank[32] = "";
     json_t *line;
     size_t i;
 
-    snprintf(prefix, sizeof(prefix), "%d. ", (int)(number % 10));
+    if (json_is_number(json_at(finding, "rank")))
+        snprintf(rank, sizeof(rank), ", rank %.0f", json_number_at(finding, "rank"));
+    snprintf(prefix, sizeof(prefix), "%d. ", (int)(number % 100));
     fputc('\n', terminal->out);
     terminal_wrap(terminal, STYLE_BOLD, prefix, "%s (%s)", json_text_at(finding, "title"),
                   json_text_at(finding, "kind"));
@@ -90,8 +101,10 @@ static void write_finding(const struct terminal *terminal, const json_t *finding
     terminal_wrap(terminal, STYLE_PLAIN, "   When   ", "%.*s%s%.8s to %.*s%s%.8s UTC", date, start,
                   date ? " " : "", time_of_day(start), date, end, date ? " " : "",
                   time_of_day(end));
-    terminal_wrap(terminal, STYLE_PLAIN, "   Where  ", "%s%s%s", replica, on_node ? " on " : "",
-                  on_node ? node : "");
+    terminal_wrap(terminal, STYLE_PLAIN, "   Where  ", "%s%s%s%s", replica, on_node ? " on " : "",
+                  on_node ? node : "", rank);
+    write_stack(terminal, "   Loop   ", json_at(finding, "stack"));
+    write_stack(terminal, "   Worker ", json_at(finding, "chain_end/stack"));
     json_array_foreach (json_at(finding, "evidence"), i, line)
         terminal_wrap(terminal, STYLE_PLAIN, i ? "          " : "   Why    ", "%s",
                       json_string_value(line));
@@ -235,11 +248,13 @@ void report_write_text(const json_t *report, FILE *out)
 
     write_heading(&terminal, report);
     write_verdict(&terminal, report);
+    text_write_wall(&terminal, json_at(report, "wall"));
     json_array_foreach (json_at(report, "findings"), i, item)
         write_finding(&terminal, item, i + 1);
     if (json_at(report, "comparison"))
         write_comparison(&terminal, json_at(report, "comparison"));
-    write_replicas(&terminal, report);
+    if (!json_is_null(json_at(report, "verdict/lost_s")))
+        write_replicas(&terminal, report);
     write_attempts(&terminal, json_at(report, "attempts"));
     text_write_evidence(&terminal, report);
     if (json_object_size(json_at(report, "links")))

@@ -20,7 +20,7 @@ static void write_times(const struct terminal *terminal, const char *name, doubl
     static const int widths[1 + STALL_COUNT] = {8, 9, 10, 8, 10, 8, 8};
 
     fputs("  ", terminal->out);
-    terminal_cell(terminal, name, 16);
+    terminal_cell(terminal, name, 17);
     for (int column = 0; column <= STALL_COUNT; column++) {
         double seconds = column ? stall_s(waits, column - 1) : cpu_s;
         if (seconds < 0.005)
@@ -38,7 +38,7 @@ static void write_thread_time(const struct terminal *terminal, const json_t *rep
 
     terminal_heading(terminal,
                      "Thread-seconds running and waiting (not wall time; idle sleep left out)");
-    terminal_wrap(terminal, STYLE_DIM, "  ", "%16s%8s%9s%10s%8s%10s%8s%8s", "", "cpu", "runqueue",
+    terminal_wrap(terminal, STYLE_DIM, "  ", "%17s%8s%9s%10s%8s%10s%8s%8s", "", "cpu", "runqueue",
                   "throttled", "disk", "remote_fs", "memory", "blocked");
     write_times(terminal, "all", json_number_at(report, "totals/cpu/time_s"),
                 json_at(report, "totals/offcpu"));
@@ -79,7 +79,10 @@ static void write_totals(const struct terminal *terminal, const json_t *report)
     const json_t *dns = json_at(report, "totals/dns"), *tcp = json_at(report, "totals/tcp");
     const json_t *block = json_at(report, "totals/block"),
                  *process = json_at(report, "totals/process");
+    char forks[48] = "";
 
+    if (json_number_at(process, "forks") > 0)
+        snprintf(forks, sizeof(forks), ", forked %.0f", json_number_at(process, "forks"));
     terminal_heading(terminal, "Totals");
     if (json_is_number(json_at(dns, "queries")))
         terminal_wrap(terminal, STYLE_PLAIN, "  DNS         ",
@@ -90,6 +93,10 @@ static void write_totals(const struct terminal *terminal, const json_t *report)
         terminal_wrap(
             terminal, STYLE_PLAIN, "  TCP         ", "retransmitted segments %.0f, timeouts %.0f",
             json_number_at(tcp, "retransmitted_segments"), json_number_at(tcp, "timeouts"));
+    if (json_number_at(tcp, "connections") + json_number_at(tcp, "refused") > 0)
+        terminal_wrap(terminal, STYLE_PLAIN, "              ",
+                      "connections opened %.0f, refused %.0f", json_number_at(tcp, "connections"),
+                      json_number_at(tcp, "refused"));
     write_rows(terminal, "    to        ", json_at(report, "peers"), "retransmitted_segments");
     if (json_is_number(json_at(block, "reads")))
         terminal_wrap(terminal, STYLE_PLAIN, "  block I/O   ",
@@ -103,9 +110,9 @@ static void write_totals(const struct terminal *terminal, const json_t *report)
     write_rows(terminal, "  neighbours  ", json_at(report, "neighbors"), "wait_s");
     if (json_is_number(json_at(process, "starts")))
         terminal_wrap(terminal, STYLE_PLAIN, "  processes   ",
-                      "started %.0f, failed %.0f, OOM-killed %.0f",
+                      "started %.0f, failed %.0f, OOM-killed %.0f%s",
                       json_number_at(process, "starts"), json_number_at(process, "failures"),
-                      json_number_at(process, "oom_kills"));
+                      json_number_at(process, "oom_kills"), forks);
 }
 
 static void write_event(const struct terminal *terminal, const json_t *event, double seconds)

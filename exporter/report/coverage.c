@@ -3,14 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "exporter/base/clock.h"
 #include "exporter/base/format.h"
 #include "exporter/base/json_text.h"
 #include "exporter/report/gaps.h"
-
-/* Work that has been silent for this long, and for this part of the run, is worth a note. */
-#define SILENT_S 30
-#define SILENT_SHARE 0.1
 
 static json_t *watched_json(const struct summary *summary)
 {
@@ -18,6 +13,7 @@ static json_t *watched_json(const struct summary *summary)
         enum total total;
         const char *what;
     } subjects[] = {
+        {TOTAL_WALL_TICKS, "what its loop waited for"},
         {TOTAL_CPU_TIME, "CPU limits and queueing"},
         {TOTAL_CPU_TIME, "waits for disks, mounts and memory"},
         {TOTAL_BLOCK_READS, "block I/O"},
@@ -63,25 +59,8 @@ static void note_gaps(const struct summary *summary, json_t *notes)
             add_line(notes, "Not measured (%s): %s.", gaps[i].what, gaps[i].why);
 }
 
-/* A deadlock in user space sleeps or spins, so all that can be told is when the I/O stopped. */
-static void note_silence(const struct diagnosis *diagnosis, json_t *notes)
+static void note_clock_skew(const struct diagnosis *diagnosis, json_t *notes)
 {
-    const struct summary *summary = diagnosis->summary;
-    uint64_t last_io_ns = 0;
-
-    for (size_t i = 0; i < summary->replica_count; i++)
-        last_io_ns = MAX(last_io_ns, summary->replicas[i].last_io_ns);
-    double silent_s = seconds_of(summary->outline.end_ns - last_io_ns);
-    if (last_io_ns && silent_s >= SILENT_S && silent_s >= SILENT_SHARE * diagnosis->observed_s)
-        add_line(notes,
-                 "No disk, mount or DNS activity was seen after %s UTC. If the run made no "
-                 "progress from then on, look for a deadlock in its own code.",
-                 format_clock(last_io_ns).text);
-}
-
-static void note_oddities(const struct diagnosis *diagnosis, json_t *notes)
-{
-    double blocked_s = diagnosis->causes[CAUSE_BLOCKED].seconds;
     size_t skewed = 0;
 
     for (size_t i = 0; i < diagnosis->summary->replica_count; i++)
@@ -91,12 +70,6 @@ static void note_oddities(const struct diagnosis *diagnosis, json_t *notes)
                  "The nodes' clocks seem to differ, so the times of %zu replicas were shifted to "
                  "line up.",
                  skewed);
-    if (diagnosis_matters(diagnosis, blocked_s))
-        add_line(notes,
-                 "%s went to waits for kernel locks or a driver; the offcpu.blocked event has the "
-                 "stack.",
-                 format_duration(ns_of(blocked_s)).text);
-    note_silence(diagnosis, notes);
 }
 
 json_t *coverage_json(const struct diagnosis *diagnosis, const int *attempt_of)
@@ -116,7 +89,7 @@ json_t *coverage_json(const struct diagnosis *diagnosis, const int *attempt_of)
         add_line(notes, "%lld of %lld replicas observed.", observed, expected);
     note_missing_spans(summary, notes);
     note_gaps(summary, notes);
-    note_oddities(diagnosis, notes);
+    note_clock_skew(diagnosis, notes);
     return json_pack("{sI so sI so so}", "replicas_observed", observed, "replicas_expected",
                      expected ? json_integer(expected) : json_null(), "events_left_out",
                      (json_int_t)summary->events_left_out, "watched", watched_json(summary),

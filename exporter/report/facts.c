@@ -1,5 +1,8 @@
 #include "exporter/report/facts.h"
 
+#include <math.h>
+
+#include "exporter/base/text.h"
 #include "exporter/rules/diagnosis.h"
 
 bool report_marks_straggler(const json_t *report, const json_t *replica)
@@ -28,4 +31,79 @@ struct ending json_ending(const json_t *attempt)
     snprintf(ending.text, sizeof(ending.text), status ? "%.64s (status %lld%s%s)" : "%.64s", reason,
              status, signal ? ", SIG" : "", signal ?: "");
     return ending;
+}
+
+static int larger_first(const void *left, const void *right)
+{
+    const struct bar_part *a = left, *b = right;
+
+    return COMPARE(b->seconds, a->seconds) ?: strcmp(a->name, b->name);
+}
+
+size_t wall_bar(const json_t *wall, const char *which, struct bar_part parts[MAX_BAR_PARTS])
+{
+    static const char *const meanings[WALL_CLASSES + 1] = {
+        [WALL_COMPUTE] = "its own code, or a library's threads",
+        [WALL_GPU] = "waiting for the GPU",
+        [WALL_SPIN] = "spinning for other threads",
+        [WALL_KERNEL] = "system calls and page faults",
+        [WALL_GC] = "Python's garbage collector",
+        [WALL_WORKER] = "waiting while its workers compute",
+        [WALL_GIL] = "waiting for Python's lock",
+        [WALL_REPLICA] = "waiting for other ranks",
+        [WALL_NETWORK] = "waiting for a network peer",
+        [WALL_DNS] = "looking up names",
+        [WALL_TIMER] = "asleep, with nothing working for it",
+        [WALL_OUTSIDE] = "waiting for a process outside the run",
+        [WALL_RUNQUEUE] = "waiting for a CPU",
+        [WALL_THROTTLED] = "stopped by its CPU limit",
+        [WALL_DISK] = "waiting for a disk",
+        [WALL_REMOTE_FS] = "waiting for a network or FUSE mount",
+        [WALL_MEMORY] = "waiting for memory",
+        [WALL_BLOCKED] = "a kernel lock or a driver",
+        [WALL_IDLE] = "waiting for requests, or not running",
+        [WALL_UNEXPLAINED] = "nothing that was seen",
+        [WALL_CLASSES] = "",
+    };
+    double observed_s = json_number_at(wall, "observed_s");
+    size_t count = 0;
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (json_at(wall, which), key, value) {
+        struct bar_part part = {.seconds = json_number_value(value)};
+
+        if (count == MAX_BAR_PARTS || observed_s <= 0 || part.seconds < 0.005 * observed_s ||
+            !text_ends_with(key, "_s"))
+            continue;
+        text_clean(part.name, sizeof(part.name), key, strlen(key) - strlen("_s"));
+        part.meaning = meanings[index_of_name(wall_class_names, WALL_CLASSES, part.name)];
+        part.share = fmin(part.seconds / observed_s, 1);
+        parts[count++] = part;
+    }
+    qsort(parts, count, sizeof(*parts), larger_first);
+    return count;
+}
+
+struct stack_text json_stack_text(const json_t *stack)
+{
+    struct stack_text out = {""};
+    size_t used = 0, i;
+    const json_t *entry = NULL;
+    json_t *frame;
+
+    json_array_foreach (stack, i, frame) {
+        if (json_is_true(json_at(frame, "library")))
+            entry = used ? entry : frame;
+        else if (used < sizeof(out.text))
+            used += snprintf(out.text + used, sizeof(out.text) - used, "%s%s (%s:%.0f)",
+                             used ? ", from " : "", json_text_at(frame, "function"),
+                             json_text_at(frame, "file"), json_number_at(frame, "line"));
+    }
+    entry = used ? entry : json_array_get(stack, 0);
+    if (entry && used < sizeof(out.text))
+        snprintf(out.text + used, sizeof(out.text) - used, "%s%s (%s:%.0f)",
+                 used ? "; inside " : "", json_text_at(entry, "function"),
+                 json_text_at(entry, "file"), json_number_at(entry, "line"));
+    return out;
 }

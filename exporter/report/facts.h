@@ -7,6 +7,25 @@
  */
 bool report_marks_straggler(const json_t *report, const json_t *replica);
 
+/* One part of a bar: a class or a phase. */
+struct bar_part {
+    char name[16];
+    const char *meaning;
+    double seconds, share;
+};
+
+enum { MAX_BAR_PARTS = 24 };
+
+/* The parts of `wall`'s "by" or "phases" that are half a percent or more, largest first. */
+size_t wall_bar(const json_t *wall, const char *which, struct bar_part parts[MAX_BAR_PARTS]);
+
+struct stack_text {
+    char text[1024];
+};
+
+/* The user's own frames, innermost first, and then the library that they were in. */
+struct stack_text json_stack_text(const json_t *stack);
+
 struct ending {
     char text[128];
 };

@@ -10,10 +10,25 @@
 
 static bool any_measured(const struct sum *sum, enum signal_id signal)
 {
+    if (signal == SIGNAL_WALL)
+        return sum_has_wall(sum);
     for (int total = 0; total < TOTAL_COUNT; total++)
         if (quantities[total].signal == signal && sum->measured[total])
             return true;
     return false;
+}
+
+/* What the node missed is not known to be this run's, so it is told only where it could matter. */
+static bool missed_enough(const struct sum *sum, enum signal_id signal)
+{
+    const uint64_t *totals = sum->totals;
+    uint64_t requests =
+        totals[TOTAL_BLOCK_READS] + totals[TOTAL_BLOCK_WRITES] + totals[TOTAL_BLOCK_FLUSHES];
+    uint64_t missed = totals[TOTAL_LOST + signal];
+
+    if (signal == SIGNAL_BLOCK)
+        return (requests || totals[TOTAL_DISK]) && 100 * missed > requests;
+    return 100 * missed > (signal == SIGNAL_TCP ? totals[TOTAL_TCP_RETRANSMITTED] : 0);
 }
 
 static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id signal,
@@ -22,13 +37,15 @@ static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id
     const char *why = attrs_string(&summary->sum.facts, not_measured_key(signal));
     bool measured = any_measured(&summary->sum, signal);
 
-    if (why[0] || !measured)
+    /* A run of the first release lacks no signal that it could have had. */
+    if (why[0] || (!measured && signal != SIGNAL_WALL))
         gap = ADD_GAP(gap, signal_name(signal), "%s%s", measured ? "for part of the run: " : "",
                       why[0] ? why : "the spans do not have it");
-    if (summary->sum.totals[TOTAL_LOST + signal])
+    if (missed_enough(&summary->sum, signal))
         gap = ADD_GAP(gap, signal_name(signal),
-                      "the agent missed %" PRIu64
-                      " occurrences on the node, which may have been this run's",
+                      "the totals may be short, as the agent missed %" PRIu64
+                      " occurrences on the node; its metric runprobe.agent.lost says why, and "
+                      "docs/runbooks.md what to change",
                       summary->sum.totals[TOTAL_LOST + signal]);
     return gap;
 }
@@ -53,6 +70,22 @@ static bool any_replica_has(const struct summary *summary, const char *key)
     return false;
 }
 
+/* NULL unless frames are missing from a run that seems to be Python's. */
+static const char *why_no_frames(const struct sum *sum)
+{
+    const char *why = attrs_string(&sum->facts, "runprobe.not_measured.frames");
+
+    for (int phase = 0; phase < PHASES; phase++)
+        if (sum->totals[TOTAL_PHASE + phase])
+            return NULL;
+    if (why[0])
+        return why;
+    return sum->totals[TOTAL_LOOP_CPU] >= NS_PER_S &&
+                   strstr(attrs_string(&sum->facts, "runprobe.loop.thread"), "python")
+               ? "no CPython 3.8 to 3.14 on glibc was found, so there are no lines and no phases"
+               : NULL;
+}
+
 size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS])
 {
     uint64_t missing_ns = unobserved_ns(summary);
@@ -60,6 +93,8 @@ size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_G
 
     for (int signal = 0; signal < SIGNAL_COUNT; signal++)
         gap = add_signal_gaps(summary, signal, gap);
+    if (sum_has_wall(&summary->sum) && why_no_frames(&summary->sum))
+        gap = ADD_GAP(gap, "frames", "%s", why_no_frames(&summary->sum));
     if (missing_ns >= NS_PER_MS)
         gap = ADD_GAP(gap, "time",
                       "%.3f s between spans: the agent was not running, or spans are missing",
@@ -77,7 +112,8 @@ size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_G
             gap, "rdma",
             "RDMA bypasses the kernel; check NCCL_DEBUG=INFO and the ports' error counters next");
     if (summary->sum.measured[TOTAL_TCP_RETRANSMITTED])
-        gap = ADD_GAP(gap, "tcp.download_loss",
-                      "packet loss on downloads: the far end retransmits those");
+        gap = ADD_GAP(
+            gap, "tcp.download_loss", "packet loss on downloads, %s: the far end retransmits those",
+            sum_has_wall(&summary->sum) ? "unless segments then come out of order" : "of any kind");
     return gap - gaps;
 }

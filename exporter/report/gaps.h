@@ -7,6 +7,6 @@ struct gap {
     char what[32], why[600];
 };
 
-enum { SUMMARY_MAX_GAPS = 2 * SIGNAL_COUNT + 5 };
+enum { SUMMARY_MAX_GAPS = 2 * SIGNAL_COUNT + 6 };
 
 size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS]);

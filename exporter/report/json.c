@@ -9,10 +9,12 @@
 #include "exporter/report/attempts.h"
 #include "exporter/report/coverage.h"
 #include "exporter/report/gaps.h"
+#include "exporter/report/verdict.h"
+#include "exporter/report/wall_json.h"
 #include "exporter/rules/findings.h"
-#include "exporter/rules/yields.h"
+#include "exporter/rules/settle.h"
 
-enum { REPORT_SCHEMA = 1 };
+enum { REPORT_SCHEMA = 1, MAX_REPLICAS_WITH_ROWS = 64 };
 
 static json_t *attr_json(const struct attr *attr)
 {
@@ -208,6 +210,9 @@ static json_t *replicas_json(const struct diagnosis *diagnosis, const int *attem
         json_t *replica = replica_json(summary, &summary->replicas[i]);
         json_object_set_new(replica, "attempt", json_integer(attempt_of[i]));
         set_costs(replica, diagnosis, i);
+        json_object_set_new(replica, "wall",
+                            replica_wall_json(&summary->replicas[i],
+                                              summary->replica_count <= MAX_REPLICAS_WITH_ROWS));
         json_array_append_new(replicas, replica);
     }
     return replicas;
@@ -234,20 +239,22 @@ json_t *report_json(struct summary *summary)
     AUTO(free) int *attempt_of = calloc(summary->replica_count + 1, sizeof(int));
     __attribute__((cleanup(diagnosis_done))) struct diagnosis diagnosis = {0};
 
-    yields_settle(summary);
+    costs_settle(summary);
     if (!attempt_of || !summary->replica_count || diagnosis_make(summary, &diagnosis) < 0)
         return NULL;
     json_t *run = outline_json(&summary->outline), *attempts = attempts_json(summary, attempt_of);
-    json_t *verdict, *findings = findings_json(&diagnosis, &verdict);
+    const char *chief_cause = NULL;
+    json_t *findings = findings_json(&diagnosis, &chief_cause);
     COPY_ATTRS(run, &summary->replicas[0].sum.resource, "namespace", "k8s.namespace.name");
     json_t *report =
-        json_pack("{si so so so so so s{ss sf si} so}", "schema", REPORT_SCHEMA, "run", run,
-                  "verdict", verdict, "findings", findings, "coverage",
-                  coverage_json(&diagnosis, attempt_of), "attempts", attempts, "timeline", "start",
-                  format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
+        json_pack("{si so sn so so so so s{ss sf si} so}", "schema", REPORT_SCHEMA, "run", run,
+                  "verdict", "wall", run_wall_json(&diagnosis, attempt_of), "findings", findings,
+                  "coverage", coverage_json(&diagnosis, attempt_of), "attempts", attempts,
+                  "timeline", "start", format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
                   diagnosis.timeline.slot_s * SLOTS_PER_COLUMN, "slots", TIMELINE_COLUMNS,
                   "replicas", replicas_json(&diagnosis, attempt_of));
     set_evidence(report, summary);
+    json_object_set_new(report, "verdict", verdict_json(report, &diagnosis, chief_cause));
     return report;
 }
 

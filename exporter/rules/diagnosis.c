@@ -6,6 +6,7 @@
 
 /* A replica straggles while it loses this much more of its time than the median one. */
 #define STRAGGLING_SHARE 0.1
+#define LATE_SHARE 0.15
 
 bool diagnosis_matters(const struct diagnosis *diagnosis, double seconds)
 {
@@ -55,6 +56,26 @@ static size_t find_worst(const struct diagnosis *diagnosis, int slot,
     return worst;
 }
 
+/* The replica that waited least for the others, and by how much less than the median one. */
+static size_t find_latest(const struct diagnosis *diagnosis, int slot, float *scratch,
+                          double *ret_lead)
+{
+    size_t latest = 0, count = 0;
+    float least = INFINITY;
+
+    for (size_t i = 0; i < diagnosis->summary->replica_count; i++) {
+        const float *rows = diagnosis->timeline.replicas[i].slots[slot];
+        if (rows[ROW_OBSERVED] < 0.99 * diagnosis->timeline.slot_s ||
+            !replica_trains(&diagnosis->summary->replicas[i]))
+            continue;
+        latest = rows[ROW_WAITING] < least ? i : latest;
+        least = fminf(least, scratch[count++] = rows[ROW_WAITING]);
+    }
+    qsort(scratch, count, sizeof(*scratch), compare_floats);
+    *ret_lead = count > 1 ? scratch[count / 2] - least : 0;
+    return latest;
+}
+
 static void add_loss(struct loss *loss, int slot, double seconds)
 {
     loss->seconds += seconds;
@@ -89,6 +110,14 @@ static void combine_slot(struct diagnosis *diagnosis, int slot, bool find_stragg
         diagnosis->blames[worst].alone_s[cause] += alone;
         add_loss(&diagnosis->causes[cause], slot, all - alone);
         add_loss(&diagnosis->straggler, slot, alone);
+    }
+    double lead = 0;
+    size_t latest =
+        find_straggler && !straggling ? find_latest(diagnosis, slot, scratch, &lead) : 0;
+    /* What its costs do not explain is its own work. */
+    if (lead - total >= LATE_SHARE * slot_s) {
+        diagnosis->blames[latest].late_s += lead - total;
+        add_loss(&diagnosis->straggler, slot, lead - total);
     }
     for (size_t i = 0; i < diagnosis->summary->replica_count; i++)
         observed_s = fmax(observed_s, diagnosis->timeline.replicas[i].slots[slot][ROW_OBSERVED]);
@@ -129,7 +158,7 @@ void diagnosis_done(struct diagnosis *diagnosis)
 
 double diagnosis_straggler_s(const struct diagnosis *diagnosis, size_t replica)
 {
-    double seconds = 0;
+    double seconds = diagnosis->blames[replica].late_s;
 
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         seconds += diagnosis->blames[replica].alone_s[cause];

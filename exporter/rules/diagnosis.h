@@ -19,6 +19,7 @@ struct loss {
 struct blame {
     double all_s[CAUSE_COUNT];
     double alone_s[CAUSE_COUNT]; /* of those, beyond what the other replicas had */
+    double late_s;               /* for which the others waited for its own work */
 };
 
 struct diagnosis {

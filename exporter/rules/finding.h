@@ -18,7 +18,8 @@ struct finding {
     bool fatal;
     double seconds[ESTIMATES];
     uint64_t start_ns, end_ns;
-    char title[96], summary[640], advice[640];
+    char title[96], summary[1024], advice[640];
+    struct wall_row chain;
     json_t *evidence; /* strings */
 };
 
@@ -47,5 +48,9 @@ void find_causes(struct findings *findings);
 /* Gives the finding `seconds` of a loss, and the cause's words as they hold for its replica. */
 void describe_cause(struct finding *finding, const struct diagnosis *diagnosis, enum cause cause,
                     const struct loss *loss, double seconds);
+/* When: the time that holds all but the first and last hundredth of the loss. */
+void date_finding(struct finding *finding, const struct diagnosis *diagnosis,
+                  const struct loss *loss);
+const char *cause_kind(enum cause cause);
 const char *cause_title(enum cause cause);
 void cite_memory_limit(const struct replica *replica, struct finding *out);

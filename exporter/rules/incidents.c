@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "exporter/rules/finding.h"
+#include "exporter/rules/subject.h"
 
 static void word_hang(const struct span_event *event, double seconds, struct finding *finding)
 {
@@ -50,6 +50,7 @@ void find_hang(struct findings *findings)
         const uint64_t *ns = sum_cost(&finding->replica->sum, causes[reason]);
         for (int i = 0; i < ESTIMATES; i++)
             finding->seconds[i] = fmin(seconds, seconds_of(ns[i]));
+        finding->chain = subject_of(summary, finding->replica, causes[reason]).chain;
         findings->hung_s[causes[reason]] = finding->seconds[ESTIMATE_LIKELY];
     }
 }

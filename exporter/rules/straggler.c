@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "exporter/rules/cost_ranges.h"
 #include "exporter/rules/finding.h"
 
 static enum cause own_cause(const struct blame *blame)
@@ -8,7 +9,28 @@ static enum cause own_cause(const struct blame *blame)
 
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         worst = blame->alone_s[cause] > blame->alone_s[worst] ? (enum cause)cause : worst;
-    return worst;
+    return blame->late_s > blame->alone_s[worst] ? CAUSE_NONE : worst;
+}
+
+static const char *title_of(enum cause cause)
+{
+    return cause == CAUSE_NONE ? "its own work" : cause_title(cause);
+}
+
+static void describe_late_work(struct finding *finding, const struct diagnosis *diagnosis,
+                               double seconds)
+{
+    double error_s = sampling_error_s(&finding->replica->sum, seconds);
+
+    finding->seconds[ESTIMATE_LIKELY] = seconds;
+    finding->seconds[ESTIMATE_LEAST] = fmax(seconds - error_s, 0);
+    finding->seconds[ESTIMATE_MOST] = fmin(seconds + error_s, diagnosis->observed_s);
+    date_finding(finding, diagnosis, &diagnosis->straggler);
+    add_line(finding->evidence,
+             "It waited least for the others, and nothing on its node held it back.");
+    SAY(finding->advice,
+        "Look for work that only this rank does, for a larger share of the data, or "
+        "for a slower CPU or GPU.");
 }
 
 void find_straggler(struct findings *findings)
@@ -23,20 +45,24 @@ void find_straggler(struct findings *findings)
                     ? i
                     : worst;
     enum cause cause = own_cause(&diagnosis->blames[worst]);
-    double seconds = diagnosis->straggler.seconds -
-                     fmin(findings->hung_s[cause], diagnosis->blames[worst].alone_s[cause]);
+    double seconds = diagnosis->straggler.seconds;
+    if (cause != CAUSE_NONE)
+        seconds -= fmin(findings->hung_s[cause], diagnosis->blames[worst].alone_s[cause]);
     if (!diagnosis_matters(diagnosis, seconds))
         return;
 
     struct finding *finding =
         add_finding(findings, "straggler", "a slow replica", &summary->replicas[worst]);
     double share = diagnosis_straggler_s(diagnosis, worst) / diagnosis->straggler.seconds;
-    finding->cause = cause_names[cause];
-    describe_cause(finding, diagnosis, cause, &diagnosis->straggler, seconds);
+    finding->cause = cause == CAUSE_NONE ? wall_class_names[WALL_COMPUTE] : cause_kind(cause);
+    if (cause == CAUSE_NONE)
+        describe_late_work(finding, diagnosis, seconds);
+    else
+        describe_cause(finding, diagnosis, cause, &diagnosis->straggler, seconds);
     replica_label(finding->replica, label);
     SAY(finding->title, "One replica held up the rest");
     SAY(finding->summary, "%s was slowed by %s, and the others had to wait for it.%s", label,
-        cause_title(cause),
+        title_of(cause),
         share < 1 - STRAGGLER_LARGE_PART ? " At other times the slowest replica was another." : "");
     for (size_t i = 0; i < summary->replica_count; i++)
         if (i != worst && diagnosis_straggler_s(diagnosis, i) >=
@@ -44,5 +70,5 @@ void find_straggler(struct findings *findings)
             add_line(finding->evidence, "%s held up the rest for %s, slowed by %s.",
                      replica_label(&summary->replicas[i], label),
                      format_duration(ns_of(diagnosis_straggler_s(diagnosis, i))).text,
-                     cause_title(own_cause(&diagnosis->blames[i])));
+                     title_of(own_cause(&diagnosis->blames[i])));
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/rules/cost_ranges.h"
 
 #define SYMPTOM_SHARE 0.1
 #define SYMPTOM_LEAST_S 0.1
@@ -34,7 +35,8 @@ static void add_symptoms(const struct sum *sum, struct arena *arena, struct span
 
     for (int cause = 0; cause < CAUSE_COUNT; cause++) {
         double cost = seconds_of(sum_cost(sum, cause)[ESTIMATE_LIKELY]);
-        if (cost < least || cost < SYMPTOM_LEAST_S)
+        if (cost < least || cost < SYMPTOM_LEAST_S ||
+            !cost_stands_out(cause, cost, seconds_of(sum->observed_ns)))
             continue;
         add_symptom(arena, span, cause_names[cause]);
         gravest = cost > worst ? cause_names[cause] : gravest;

@@ -37,8 +37,9 @@ static void spread(const struct timeline *timeline, const struct timed_costs *st
         (double)(int64_t)(stretch->start_ns - replica->clock_ahead_ns - timeline->start_ns) / 1e9 /
         timeline->slot_s;
     double to = from + seconds_of(stretch->end_ns - stretch->start_ns) / timeline->slot_s;
-    float amounts[TIMELINE_ROWS] = {
-        [ROW_OBSERVED] = stretch->observed_s, [ROW_CPU] = stretch->cpu_s};
+    float amounts[TIMELINE_ROWS] = {[ROW_OBSERVED] = stretch->observed_s,
+                                    [ROW_CPU] = stretch->cpu_s,
+                                    [ROW_WAITING] = stretch->waiting_s};
 
     memcpy(amounts, stretch->cost_s, sizeof(stretch->cost_s));
     for (int slot = (int)fmin(fmax(from, 0), TIMELINE_SLOTS);

@@ -10,7 +10,7 @@ enum {
 };
 
 /* After one row for each enum cause. */
-enum { ROW_OBSERVED = CAUSE_COUNT, ROW_CPU, TIMELINE_ROWS };
+enum { ROW_OBSERVED = CAUSE_COUNT, ROW_CPU, ROW_WAITING, TIMELINE_ROWS };
 
 struct replica_timeline {
     float slots[TIMELINE_SLOTS][TIMELINE_ROWS]; /* seconds */

@@ -105,6 +105,8 @@ static void settle_replica(struct replica *replica, const struct yield *yields, 
     if (explained.quota_s > 0)
         attrs_set_double(&replica->sum.arena, &replica->sum.facts, "runprobe.limit.cpu_cores",
                          yields[first].own_limit_cores);
+    if (replica->yielded.quota_ns)
+        replica->throttling_cores = yields[first].own_limit_cores;
 }
 
 void yields_settle(struct summary *summary)

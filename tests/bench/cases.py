@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.cases_rig import CPUS, NODE_NAMES, TRACKER_PORT, set_cpu_weight, tracker
+from bench.cases_rig import CPUS, NODE_NAMES, TRACKER_PORT, tracker
 from bench.job_spec import CHECKPOINT_SIZE, CHECKPOINTS, LOADERS, REQUESTS_PER_BATCH, STEP_S
 from demo.testbed import SERVER_NAME
 from support import cgroups
@@ -100,7 +100,7 @@ def cpu_quota(run):
 def neighbor(run):
     other = run.add_pod(uuid.uuid4().hex)
     # A cgroup's weight is spread over the CPUs that it uses.
-    set_cpu_weight(other.cgroup, len(CPUS) * (run.scale.slowdown - 1))
+    other.cgroup.set_cpu_weight(len(CPUS) * (run.scale.slowdown - 1))
     for cpu in CPUS:
         run.at_end(run.enter(start_waiter(other.main, "spin", seconds=600, cpu=cpu)).kill)
 
@@ -244,5 +244,5 @@ CASES = {
     "healthy": Case(local, nothing, None),
     "idle-threads": Case(local, idle_threads, None),
     "hidden-slow-disk": Case(local, hidden_slow_disk, None),
-    "late-master": Case(local, late_master, None),
+    "late-master": Case(local, late_master, "sleeping"),
 }

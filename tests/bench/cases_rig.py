@@ -17,7 +17,7 @@ from pathlib import Path
 
 from bench.job_spec import ROWS, SHARD_COUNT, SHARD_SIZE, STEP_S, Job
 from demo.testbed import Testbed, run_testbed
-from support import cgroups, disks
+from support import disks
 from support.fake_apiserver import polyaxon_pod
 from support.node import Pod, run_node
 from support.paths import CHECKOUT
@@ -43,15 +43,6 @@ class Scale:
     @property
     def extra_s(self):
         return self.healthy_s * (self.slowdown - 1)
-
-
-def set_cpu_weight(cgroup, times_the_default):
-    if cgroups.HYBRID:
-        file = cgroups.MOUNTS / "cpu" / cgroup.relative / "cpu.shares"
-        file.write_text(str(round(1024 * times_the_default)))
-    else:
-        cgroup.enable("cpu")
-        (cgroup.path / "cpu.weight").write_text(str(round(100 * times_the_default)))
 
 
 class JobServer:

@@ -5,7 +5,7 @@ from statistics import median
 
 from bench.cases import CASES
 
-MIN_RIGHT, MAX_ERROR = 0.95, 0.25
+MIN_RIGHT, MAX_MEDIAN_ERROR, MAX_ERROR = 0.95, 0.1, 0.2
 HEADER = ("Case", "Expected", "Right", "Measured slowdown", "Stated time lost", "Error")
 
 
@@ -60,9 +60,12 @@ def _row(name, results):
     return name, f"`{finding}`", right, slowdown, f"{stated:.2f} s", f"{error:.0%}"
 
 
+def markdown(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
 def table(results):
-    rows = [HEADER, ["---"] * len(HEADER), *(_row(*item) for item in _by_case(results).items())]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(HEADER, (_row(*item) for item in _by_case(results).items()))
 
 
 def _right_findings(results):
@@ -83,7 +86,8 @@ def _time_lost(results):
     text = f"The time lost is within {MAX_ERROR:.0%} of the slowdown, in the median: "
     text += f"{len(errors) - len(over)} of {len(errors)} single-replica cases on the host"
     text += f" (not {', '.join(over)})" if over else ""
-    return not over, f"{text}; {median(r.error for r in results):.0%} over all their runs"
+    overall = median(r.error for r in results)
+    return not over and overall <= MAX_MEDIAN_ERROR, f"{text}; {overall:.0%} over all their runs"
 
 
 def targets(results):

@@ -207,16 +207,35 @@ static inline void sim_add_detail(struct sim *sim, struct measures *measures)
     }
 }
 
+/* Every class, phase and cause has a part, which no real run comes near. */
+static inline void sim_add_wall(struct sim *sim, struct wall *wall)
+{
+    for (int i = 0; i < CAUSE_COUNT + WALL_CLASSES; i++) {
+        struct wall_row row = {
+            {i % WALL_CLASSES, i < CAUSE_COUNT ? i : CAUSE_NONE, .phase = i % PHASES},
+            {sim_random(sim) % (sim->window_ns / WALL_CLASSES) + 1}};
+        if (!sim->quiet)
+            snprintf(row.key.stack, sizeof(row.key.stack),
+                     "~_recv@multiprocessing/connection.py:395;fetch@data.py:%d;main@train.py:88",
+                     i);
+        wall_add_row(wall, &row);
+    }
+    wall->ticks = sim->window_ns >> 26;
+    wall->saw_python = true;
+}
+
 static inline void sim_measure(struct sim *sim, struct window *window)
 {
     for (int total = 0; total < TOTAL_COUNT; total++) {
         uint64_t amount = sim_random(sim) % sim->window_ns + 1;
-        window->measures.totals[total] = window->evidence.totals[total] = amount;
+        window->measures.totals[total] = amount;
         sim->totals[total] += amount;
     }
-    for (int reason = 0; reason < STALL_COUNT; reason++)
-        window->evidence.worst_thread_ns[reason] =
-            window->measures.totals[TOTAL_OFFCPU + reason] / 2;
+    for (int reason = 0; reason < STALL_COUNT; reason++) {
+        window->stalls.all_ns[reason] = window->measures.totals[TOTAL_OFFCPU + reason];
+        window->stalls.worst_ns[reason] = window->stalls.all_ns[reason] / 2;
+    }
+    sim_add_wall(sim, &window->measures.wall);
     sim_add_events(sim, &window->measures);
     if (!sim->quiet)
         sim_add_detail(sim, &window->measures);

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from bench.cases import CASES
-from bench.cases_rig import Scale, run_rig, set_cpu_weight
+from bench.cases_rig import Scale, run_rig
 
 pytestmark = pytest.mark.alone
 # What each case's advice must name.
@@ -39,7 +39,7 @@ def rig(tmp_path_factory, high_priority):
     with run_rig(tmp_path_factory.mktemp("findings"), Scale(steps=50, slowdown=3)) as rig:
         # Other work on the machine would otherwise be a true finding.
         for node in rig.nodes.values():
-            set_cpu_weight(node.root, 100)
+            node.root.set_cpu_weight(100)
         yield rig
 
 

@@ -27,6 +27,16 @@ def node(shared_node):
     shared_node.clear()
 
 
+@pytest.fixture(scope="module")
+def pod_node(tmp_path_factory):
+    """An agent with a pod's namespaces and capabilities, whose pods outweigh other tests'."""
+    env = {"RUNPROBE_EVENTS_STUCK": "3s"}
+    with run_node(tmp_path_factory.mktemp("node"), env=env) as node:
+        assert " is off" not in node.agent.log
+        node.root.set_cpu_weight(100)
+        yield node
+
+
 @pytest.fixture
 def tolerance():
     """For times. Emulation stretches them."""

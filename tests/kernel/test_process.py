@@ -11,6 +11,10 @@ from support.paths import WORKLOADS
 LIFECYCLE = WORKLOADS / "lifecycle"
 
 
+def counts(starts, forks=0, failures=0):
+    return {"starts": starts, "forks": forks, "failures": failures, "oom_kills": 0}
+
+
 @pytest.fixture
 def pod(node):
     """Beside it, a pod whose one program has started and goes on."""
@@ -19,7 +23,7 @@ def pod(node):
     yield node.pod()
     reader.stdin.close()
     assert reader.wait(60) == 0
-    assert bystander.finish()["totals"]["process"] == {"starts": 1, "failures": 0, "oom_kills": 0}
+    assert bystander.finish()["totals"]["process"] == counts(starts=1)
 
 
 def run(pod, *arguments):
@@ -31,7 +35,7 @@ def test_a_start_has_the_name_and_never_the_arguments(pod):
     pid, _ = run(pod, "exit", 0, "--token=hunter2")
     report = pod.finish()
 
-    assert report["totals"]["process"] == {"starts": 1, "failures": 0, "oom_kills": 0}
+    assert report["totals"]["process"] == counts(starts=1)
     assert pod.events("runprobe.process.") == [
         {
             "name": "runprobe.process.start",
@@ -51,7 +55,7 @@ def test_a_process_of_many_threads_ends_once_with_its_code_or_signal(pod):
     run(pod, "threads", 0)
     report = pod.finish()
 
-    assert report["totals"]["process"] == {"starts": 3, "failures": 2, "oom_kills": 0}
+    assert report["totals"]["process"] == counts(starts=3, failures=2)
     same = {"name": "runprobe.process.exit", "ml.run.id": pod.run_id}
     same |= {"process.executable.name": "lifecycle", "k8s.container.name": "polyaxon-main"}
     assert pod.events("runprobe.process.exit") == [
@@ -71,7 +75,7 @@ def test_a_storm_has_exact_totals_and_cannot_hide_a_crash(node, pod):
     report = pod.finish()
 
     assert status == -signal.SIGSEGV
-    totals = {"starts": count + 1, "failures": count + 1, "oom_kills": 0}
+    totals = counts(starts=count + 1, forks=count, failures=count + 1)
     assert report["totals"]["process"] == totals
     events = pod.events("runprobe.process.")
     assert len(events) <= 10 * (report["run"]["duration_s"] + 1)

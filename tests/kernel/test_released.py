@@ -32,7 +32,9 @@ def test_its_backlog_is_sent_and_its_runs_are_kept(release, tmp_path):
         assert [span.span_id.hex() for span in receiver.spans()] == release.interface["unsent"]
     assert not any(path.stat().st_mode & 0o077 for path in (store, *store.iterdir()))
     for run_id in release.run_ids:
-        assert report(run_id, store)["totals"] == release.read(f"reports/{run_id}.json")["totals"]
+        totals = report(run_id, store)["totals"]
+        for group, then in release.read(f"reports/{run_id}.json")["totals"].items():
+            assert then.items() <= totals[group].items()
 
 
 @each_release

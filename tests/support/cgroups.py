@@ -59,6 +59,13 @@ class Cgroup:
             self.enable("cpu")
             (self.path / "cpu.max").write_text(f"{quota_us} {period_us}")
 
+    def set_cpu_weight(self, times_the_default):
+        if HYBRID:
+            (V1[0] / self.relative / "cpu.shares").write_text(str(round(1024 * times_the_default)))
+        else:
+            self.enable("cpu")
+            (self.path / "cpu.weight").write_text(str(round(100 * times_the_default)))
+
     def wrap(self, command):
         """`command`, to be run inside this cgroup."""
         return ["sh", "-c", JOIN_AND_EXEC, "sh", *map(str, (*self.procs_files, "--", *command))]

@@ -10,7 +10,7 @@ from support.agent import clean_environment, report
 from support.paths import RUNPROBE
 
 KERNEL_BTF = Path("/sys/kernel/btf/vmlinux")
-SIGNALS = ("dns", "tcp", "offcpu", "block", "process")
+SIGNALS = ("dns", "tcp", "offcpu", "block", "process", "wall")
 
 
 def with_mounts(script):

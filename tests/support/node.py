@@ -82,8 +82,10 @@ class Node:
 
 
 @contextlib.contextmanager
-def run_node(directory, *flags, **options):
+def run_node(directory, *flags, before_agent=lambda node: None, **options):
     with cgroups.subtree() as root, FakeApiServer() as api:
         flags = ("--kubeconfig", api.kubeconfig, "--node-name", NODE_NAME, *flags)
-        with Agent(directory, root.path, *flags, **options) as agent:
-            yield Node(root, api, agent)
+        node = Node(root, api, Agent(directory, root.path, *flags, **options))
+        before_agent(node)
+        with node.agent:
+            yield node

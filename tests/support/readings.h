@@ -57,11 +57,33 @@ static inline void event_from_json(const json_t *json, uint64_t start_ns, struct
     measures_add_event(measures, &event);
 }
 
+static inline json_t *wall_to_json(const struct wall *wall)
+{
+    AUTO_ARENA arena = {0};
+
+    return json_pack("[I s s s]", (json_int_t)wall->ticks, wall->loop_name,
+                     wall_rows_text(&arena, &wall->rows, true, SIZE_MAX),
+                     wall_rows_text(&arena, &wall->rows, false, SIZE_MAX));
+}
+
+static inline void wall_from_json(const json_t *json, struct wall *wall)
+{
+    struct wall_rows rows = {0};
+
+    wall->ticks += json_integer_value(json_array_get(json, 0));
+    TEXT_COPY(wall->loop_name, json_string_value(json_array_get(json, 1)));
+    wall_rows_add_text(&rows, json_string_value(json_array_get(json, 2)));
+    wall_rows_add_text(&rows, json_string_value(json_array_get(json, 3)));
+    for (size_t i = 0; i < rows.count; i++)
+        wall_add_row(wall, &rows.items[i]);
+    wall_rows_done(&rows);
+}
+
 /* It covers `length_ns` from `start_ns`, which is monotonic. */
 static inline json_t *reading_to_json(const struct measures *measures, uint64_t start_ns,
                                       uint64_t length_ns)
 {
-    json_t *totals = json_object(), *threads = json_array(), *events = json_array();
+    json_t *totals = json_object(), *events = json_array();
 
     for (int i = 0; i < TOTAL_COUNT; i++)
         if (measures->totals[i])
@@ -76,17 +98,11 @@ static inline json_t *reading_to_json(const struct measures *measures, uint64_t 
         json_object_set_new(totals, quantity_key(MERGE_BUCKETS, kind),
                             histograms_to_json(&measures->histograms, kind, true));
     }
-    for (size_t i = 0; i < measures->loop.count; i++) {
-        const struct loop_thread *thread = &measures->loop.threads[i];
-        json_array_append_new(threads,
-                              json_pack("[s I o]", thread->name, (json_int_t)thread->birth_order,
-                                        numbers_to_json(thread->times, ROW_COLUMNS)));
-    }
     for (size_t i = 0; i < measures->events.count; i++)
         json_array_append_new(events, event_to_json(measures->events.items[i], start_ns));
     return json_pack("{sI so so so so}", "length", (json_int_t)length_ns, "totals", totals, "worst",
-                     numbers_to_json(measures->worst_thread_ns, STALL_COUNT), "threads", threads,
-                     "events", events);
+                     numbers_to_json(measures->worst_thread_ns, STALL_COUNT), "wall",
+                     wall_to_json(&measures->wall), "events", events);
 }
 
 /* The measures borrow their names from `reading`. */
@@ -107,12 +123,7 @@ static inline void reading_from_json(const json_t *reading, uint64_t start_ns,
             histograms_add_packed(&measures->histograms, row->index, value, NULL);
     }
     numbers_from_json(json_at(reading, "worst"), measures->worst_thread_ns, STALL_COUNT);
-    json_array_foreach (json_at(reading, "threads"), i, value) {
-        struct loop_thread thread = {.birth_order = json_integer_value(json_array_get(value, 1))};
-        TEXT_COPY(thread.name, json_string_value(json_array_get(value, 0)));
-        numbers_from_json(json_array_get(value, 2), thread.times, ROW_COLUMNS);
-        loop_offer(&measures->loop, &thread);
-    }
+    wall_from_json(json_at(reading, "wall"), &measures->wall);
     json_array_foreach (json_at(reading, "events"), i, value)
         event_from_json(value, start_ns, measures);
 }

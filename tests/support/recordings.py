@@ -48,7 +48,7 @@ def record(workload):
         job = stack.enter_context(cgroups.subtree())
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        command = [DRIVERS / "probe/drive_record", job.path]
+        command = [DRIVERS / "agent/drive_record", job.path]
         probes = stack.enter_context(subprocess.Popen(command, **pipes))
         assert probes.stdout.readline() == "ready\n"
         truth = workload(job, directory)

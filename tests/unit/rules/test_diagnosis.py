@@ -5,83 +5,19 @@ import os
 import pty
 import random
 import subprocess
-import uuid
 from datetime import datetime
 
 import pytest
 
-from support.agent import clean_environment, runprobe
-from support.made_runs import SECOND, WINDOW, Window, otlp_attributes, write_store
+from support.agent import clean_environment
+from support.made_pods import START, Run, kinds
+from support.made_runs import SECOND
 from support.paths import RUNPROBE
-
-START = 1_900_000_020 * SECOND
-
-
-class Run:
-    def __init__(self, store):
-        self.id, self.store = uuid.uuid4().hex, store
-
-    def pod(self, index, windows, *, start=0, clock_ahead=0, ended=True, facts=None, events=()):
-        """`windows` has each minute's {cause: seconds}, or None for a span that is missing."""
-        resource = {"host.name": f"node-{index}", "k8s.pod.uid": uuid.uuid4().hex}
-        for minute, costs in enumerate(windows):
-            if costs is None:
-                continue
-            begin = START + (start + minute) * WINDOW + clock_ahead * SECOND
-            values = {
-                "ml.run.id": self.id,
-                "ml.replica.role": "worker",
-                "ml.replica.index": index,
-                "runprobe.schema": 1,
-                "runprobe.span.kind": "window",
-                "runprobe.span.sequence": minute,
-                "runprobe.span.last": ended and minute == len(windows) - 1,
-                "runprobe.pod.created_unix_nano": START + start * WINDOW - 20 * SECOND,
-                "runprobe.cpu.time_s": 30.0,
-                "runprobe.dns.queries": 0,
-                **(facts or {}),
-            }
-            for cause, seconds in costs.items():
-                for suffix, scale in (("", 1), ("_min", 0.5), ("_max", 1)):
-                    values[f"runprobe.cost.{cause}{suffix}_s"] = float(seconds * scale)
-            span = {
-                "traceId": self.id,
-                "spanId": uuid.uuid4().hex[:16],
-                "name": "window",
-                "startTimeUnixNano": str(begin),
-                "endTimeUnixNano": str(begin + WINDOW),
-                "attributes": otlp_attributes(values),
-                "events": [
-                    {
-                        "name": name,
-                        "timeUnixNano": str(begin + WINDOW),
-                        "attributes": otlp_attributes(fields),
-                    }
-                    for name, fields in (events if minute == 0 else ())
-                ],
-            }
-            group = {
-                "resource": {"attributes": otlp_attributes(resource)},
-                "scopeSpans": [{"spans": [span]}],
-            }
-            write_store(self.store, [Window(f"run-{self.id}.jsonl", self.id, group)])
-
-    def text(self, *flags):
-        done = runprobe("report", self.id, "--store", self.store, *flags, env={"LANG": "C.UTF-8"})
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def report(self, *flags):
-        return json.loads(self.text("--format", "json", *flags))
 
 
 @pytest.fixture
 def run(tmp_path):
     return Run(tmp_path)
-
-
-def kinds(report):
-    return [(finding["kind"], round(finding["seconds"])) for finding in report["findings"]]
 
 
 def minute_of(timestamp):
@@ -102,11 +38,17 @@ def test_a_healthy_run_says_so_and_what_was_watched(run):
     assert "Nothing found" in run.text() and "DCGM" in run.text()
 
 
-def test_at_most_three_findings_worst_first_with_when_and_a_range(run):
+def test_every_finding_is_listed_and_counted_worst_first_with_when_and_a_range(run):
     busy = {"disk_slow": 10, "cpu_throttled": 20, "dns_slow": 9, "tcp_loss": 8}
     run.pod(0, [{}, busy, busy, {}], facts={"runprobe.limit.cpu_cores": 0.5})
     report = run.report()
-    assert kinds(report) == [("cpu_throttled", 40), ("disk_slow", 20), ("dns_slow", 18)]
+    assert kinds(report) == [
+        ("cpu_throttled", 40),
+        ("disk_slow", 20),
+        ("dns_slow", 18),
+        ("tcp_loss", 16),
+    ]
+    assert report["verdict"]["lost_s"] == pytest.approx(94, abs=0.01)
     first = report["findings"][0]
     assert (minute_of(first["start"]), minute_of(first["end"])) == (1, 3)
     assert (round(first["seconds_min"]), round(first["seconds_max"])) == (20, 40)

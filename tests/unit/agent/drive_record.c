@@ -3,6 +3,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/probe/probes.h"
+#include "exporter/record/wall_account.h"
 #include "tests/support/readings.h"
 
 static struct measures *measures_of(void *context, uint64_t cgroup)
@@ -25,15 +26,22 @@ static void describe_holder(void *context, uint64_t cgroup, uint64_t holder, con
     *ret_neighbor = (struct neighbor){NEIGHBOR_WORKLOAD, "neighbour"};
 }
 
+static struct whereabouts locate(void *context, uint64_t cgroup)
+{
+    (void)context;
+    return (struct whereabouts){cgroup, .in_main_container = true};
+}
+
 int main(int argc, char **argv)
 {
     struct measures measures = {0};
-    struct probe_options options = {argv[argc - 1],
-                                    .stuck_ns = 30 * NS_PER_S,
-                                    .event_interval_ns = 15 * NS_PER_S,
-                                    .max_cgroups = 16,
-                                    .max_threads = 1024,
-                                    .sink = {measures_of, is_removed, describe_holder, &measures}};
+    struct probe_options options = {
+        argv[argc - 1],
+        .stuck_ns = 30 * NS_PER_S,
+        .event_interval_ns = 15 * NS_PER_S,
+        .max_cgroups = 16,
+        .max_threads = 1024,
+        .sink = {measures_of, is_removed, describe_holder, locate, wall_account, &measures}};
     AUTO(probes_free) struct probes *probes = NULL;
     struct error error;
 

@@ -1,0 +1,170 @@
+/*
+ * Aligned sampling for the wall account. All threads are looked at in the same instants, the
+ * ticks: a wait is sent only if it covers one, with who ended it. A thread that sent no wait for a
+ * tick was running. So a usual switch costs a comparison, however often threads switch.
+ */
+#pragma once
+
+#include "bpf/thread_slot.bpf.h"
+#include "bpf/wall_place.bpf.h"
+#include "bpf/wall_target.bpf.h"
+
+/* A stack can be read only as its thread goes to sleep, before the sleep's length is known. */
+#define LOOKS_PER_TICK 5
+#define LOOKS_AT_ONE_PLACE 2
+#define UNSEEN_TICKS 16
+#define LARGEST_KERNEL_STACK 0x8000
+
+BPF_TABLE(wait_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct wait_sample, 1, 0);
+BPF_TABLE(in_timer, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u32, 1, 0);
+
+/* How the rest of the switch hook split a wait. */
+struct wait_parts {
+    __u64 blocked_ns, throttled_ns, holder_cgroup;
+    __u32 reason, holder;
+};
+
+__noinline __u64 next_tick(__u64 now, __u64 level)
+{
+    return level <= MAX_TICK_LEVEL ? tick_after(now, level) : now + NS_PER_S;
+}
+
+static __always_inline void see_running(struct thread_slot *slot, __u64 now, __u64 flags)
+{
+    slot->trail.seen_running = now >> TICK_SHIFT;
+    send_place(slot->cgroup, now, PLACE_RUNNING | flags);
+}
+
+static __always_inline void wall_switch_out(struct thread_slot *slot, struct task_struct *task,
+                                            __u64 now)
+{
+    struct trail *trail = &slot->trail;
+
+    if (now >= trail->next_tick_ns) {
+        trail->next_tick_ns = next_tick(now, trail->level);
+        trail->looks = 0;
+    }
+    if (trail->looks >= LOOKS_PER_TICK || trail->level > MAX_TICK_LEVEL)
+        return;
+    if (slot->state < THREAD_SLEEPING) {
+        /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
+        if ((__u16)((now >> TICK_SHIFT) - trail->seen_running) > UNSEEN_TICKS << trail->level)
+            see_running(slot, now, 0);
+        return;
+    }
+    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
+    __u16 signature = user->sp ^ user->INSTRUCTION_POINTER;
+    if (trail->looks >= LOOKS_AT_ONE_PLACE && signature == trail->last_signature)
+        return;
+    trail->looks++;
+    trail->last_signature = signature;
+    send_place(slot->cgroup, now, 0);
+}
+
+static __always_inline void send_end(const struct thread_slot *slot, struct task_struct *task,
+                                     __u64 now)
+{
+    struct end_sample end = {};
+
+    end.header = (struct sample_header){SAMPLE_END, slot->tid, slot->cgroup, now};
+    end.wait_status = task->exit_code;
+    if (slot->trail.level != TICKS_OFF)
+        send_sample(&end, sizeof(end));
+}
+
+static __noinline void send_wait(struct thread_slot *slot, struct task_struct *task,
+                                 const struct wait_parts *parts, __u64 now)
+{
+    struct wait_sample *wait = scratch_of(&wait_scratch);
+    struct trail *trail = &slot->trail;
+
+    if (!wait || trail->level == TICKS_OFF)
+        return;
+    *wait = (struct wait_sample){
+        .header = {SAMPLE_WAIT, slot->tid, slot->cgroup, slot->since_ns},
+        .woke_ns = slot->since_ns + parts->blocked_ns,
+        .unthrottled_ns = slot->since_ns + parts->blocked_ns + parts->throttled_ns,
+        .end_ns = now,
+        .cpu_ns = slot->runtime_ns,
+        .waker_cgroup = trail->waker_cgroup,
+        .holder_cgroup = parts->holder_cgroup,
+        .waker = trail->waker,
+        .cpus = task->nr_cpus_allowed,
+        .woken_by = trail->woken_by,
+        .reason = parts->reason,
+        .holder = parts->holder,
+    };
+    if (parts->blocked_ns) {
+        describe_target(as_number(task), as_number((void *)bpf_task_pt_regs(task)), &wait->target);
+        note_if_peer_was_up(&wait->target, slot->cgroup, now - slot->since_ns);
+    }
+    if (!send_sample(wait, sizeof(*wait)))
+        trail->records_lost++;
+}
+
+/*
+ * An interrupt runs over whichever task has the CPU. It is on a stack of its own, or else it came
+ * from user space, where the task was in no system call.
+ */
+SEC("tp_btf/sched_waking")
+int rp_wall_waking(__u64 *ctx)
+{
+    struct task_struct *task = (struct task_struct *)ctx[0], *waker = bpf_get_current_task_btf();
+    struct thread_slot *slot = hinted_slot(task);
+
+    if (!slot)
+        return 0;
+    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(waker);
+    __u32 *timer = scratch_of(&in_timer), flags = waker->flags;
+    bool in_call = waker->pid && !(flags & PF_KTHREAD) &&
+                   ((__s32)user->SYSCALL_NUMBER >= 0 || flags & PF_EXITING);
+    __u64 here = (__u64)ctx, bottom = (__u64)waker->stack;
+    bool on_its_stack = here >= bottom && here < bottom + LARGEST_KERNEL_STACK;
+
+    slot->trail.woken_by = timer && *timer           ? WOKEN_BY_TIMER
+                           : in_call && on_its_stack ? WOKEN_BY_TASK
+                                                     : WOKEN_BY_INTERRUPT;
+    if (task->thread_info.flags & SIGNAL_PENDING)
+        slot->trail.woken_by = WOKEN_BY_SIGNAL;
+    slot->trail.waker = in_call ? waker->pid : 0;
+    slot->trail.waker_cgroup = waker->cgroups->dfl_cgrp->kn->id;
+    return 0;
+}
+
+/*
+ * A timer that added to the thread's user or system time is the scheduler's own. The first after
+ * each tick says where a running thread is. These samples only split time that is known exactly.
+ */
+SEC("tp_btf/hrtimer_expire_exit")
+int rp_wall_sample(void *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_slot *slot = hinted_slot(task);
+    __u32 *timer = scratch_of(&in_timer);
+
+    if (timer)
+        *timer = false;
+    if (!slot)
+        return 0;
+    struct trail *trail = &slot->trail;
+    bool in_user = trail->user_ns != (__u16)task->utime;
+    if (!in_user && trail->system_ns == (__u16)task->stime)
+        return 0;
+    trail->user_ns = task->utime;
+    trail->system_ns = task->stime;
+    __u64 now = task->se.cfs_rq->rq->clock;
+    if (next_tick(now - wall_config.jiffy_ns, trail->level) <= now)
+        see_running(slot, now, in_user ? 0 : PLACE_IN_KERNEL);
+    return 0;
+}
+
+/* Attached after the hook that clears the flag. */
+SEC("tp_btf/hrtimer_expire_entry")
+int rp_wall_timer(void *ctx)
+{
+    __u32 *timer = scratch_of(&in_timer);
+
+    if (timer)
+        *timer = true;
+    return 0;
+}

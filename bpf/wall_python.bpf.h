@@ -1,0 +1,219 @@
+/*
+ * The current thread's Python frames. CPython keeps a thread's state in a pthread key, and its
+ * version is that of the layout whose self-checks pass, so no file or symbol is needed. All that
+ * is read belongs to the workload and may be anything. Only the names of code leave it.
+ */
+#pragma once
+
+#include <asm/unistd.h>
+
+#include "bpf/python_layout.h"
+#include "bpf/wall_ring.bpf.h"
+
+#define CODES_SENT 32768
+#define PTHREAD_KEYS 32
+#define OBJECT_WORDS 32
+#define STRING_IS_COMPACT 0x20
+#define STRING_IS_ASCII 0x40
+#define LONGEST_SWITCH_INTERVAL_US 10000000
+
+struct python_walk {
+    struct python_layout layout;
+    __u64 thread, state, frame, code_type, cgroup;
+    struct python_frame found;
+    __u64 words[OBJECT_WORDS];
+    struct {
+        __u64 sequence, value;
+    } keys[PTHREAD_KEYS];
+};
+
+BPF_TABLE(walk_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct python_walk, 1, 0);
+BPF_TABLE(code_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct code_sample, 1, 0);
+BPF_TABLE(codes_sent, BPF_MAP_TYPE_ARRAY, __u32, __u64, CODES_SENT, 0);
+
+/* User space changes it when it forgets the code and the mappings that it was sent. */
+__u64 code_generation;
+
+#define WORD_AT(walk, offset) ((walk)->words[(offset) / 8 % OBJECT_WORDS])
+
+/* 3.14 tags the low bits. */
+static __always_inline __u64 untagged(__u64 pointer)
+{
+    return pointer & ~7ULL;
+}
+
+/* True if `state` is this thread's in that layout, and it is running Python code. */
+__noinline int python_layout_fits(__u64 state, __u64 index)
+{
+    struct python_walk *walk = scratch_of(&walk_scratch);
+
+    if (!walk || index >= PYTHON_LAYOUTS)
+        return false;
+    const struct python_layout *layout = &python_layouts[index];
+    if (user_word(state + layout->thread_id) != walk->thread)
+        return false;
+    __u64 frame = user_word(state + layout->frame);
+    if (frame && layout->nested_frame != NOT_NESTED)
+        frame = user_word(frame + layout->nested_frame);
+    __u64 code = frame ? untagged(user_word(frame + layout->code)) : 0;
+    __u64 type = code ? user_word(code + OBJECT_TYPE_AT) : 0;
+    if (!type || user_word(type + TYPE_SIZE_AT) != layout->code_size)
+        return false;
+    if (layout->frame_size &&
+        user_word(user_word(frame + OBJECT_TYPE_AT) + TYPE_SIZE_AT) != layout->frame_size)
+        return false;
+    __builtin_memcpy(&walk->layout, layout, sizeof(*layout));
+    walk->state = state;
+    walk->frame = frame;
+    walk->code_type = type;
+    return true;
+}
+
+__noinline int python_key_fits(__u64 key)
+{
+    struct python_walk *walk = scratch_of(&walk_scratch);
+    __u64 state = walk && key < PTHREAD_KEYS ? walk->keys[key].value : 0;
+
+    /* Other libraries keep small numbers in their keys, and a read that fails is slow. */
+    for (__u64 index = 0; state > 0xffff && index < PYTHON_LAYOUTS; index++)
+        if (python_layout_fits(state, index))
+            return true;
+    return false;
+}
+
+/* glibc's struct pthread has the thread's id at the same distance before its first keys. */
+static __always_inline bool find_python_state(struct python_walk *walk)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+#ifdef __TARGET_ARCH_arm64
+    __u64 tid_at = 208, thread = (__u64)BPF_CORE_READ(task, clear_child_tid) - tid_at;
+#else
+    __u64 tid_at = 720, thread = task->thread.fsbase;
+#endif
+
+    walk->thread = thread;
+    if (bpf_probe_read_user(walk->keys, sizeof(walk->keys), (void *)(thread + tid_at + 64)))
+        return false;
+    for (__u64 key = 0; key < PTHREAD_KEYS; key++)
+        if (python_key_fits(key))
+            return true;
+    return false;
+}
+
+static __always_inline bool read_text(const struct python_walk *walk, __u64 string,
+                                      struct code_text *text)
+{
+    __u64 state = user_word(string + STRING_STATE_AT), width = state >> 2 & 7;
+    __u64 whole = user_word(string + OBJECT_SIZE_AT) * width, size = MIN(whole, CODE_TEXT_SIZE);
+    __u64 data = state & STRING_IS_ASCII ? walk->layout.ascii_text : walk->layout.wide_text;
+
+    barrier_var(size);
+    if (!(state & STRING_IS_COMPACT) || !width || size > CODE_TEXT_SIZE)
+        return false;
+    text->width = width;
+    text->length = size / width;
+    return bpf_probe_read_user(text->characters, size, (void *)(string + data + whole - size)) == 0;
+}
+
+/* For the code object whose words the walk holds, unless user space has it. */
+__noinline int python_send_code(void)
+{
+    struct python_walk *walk = scratch_of(&walk_scratch);
+    struct code_sample *code = scratch_of(&code_scratch);
+    __u64 *sent = walk ? cached(&codes_sent, walk->found.code, CODES_SENT) : NULL;
+
+    if (!walk || !code || !sent || *sent == walk->found.code ||
+        !read_text(walk, WORD_AT(walk, walk->layout.name), &code->name) ||
+        !read_text(walk, WORD_AT(walk, walk->layout.file), &code->file))
+        return 0;
+    code->header = (struct sample_header){.type = SAMPLE_CODE, .cgroup = walk->cgroup};
+    code->code = walk->found.code;
+    code->minor_version = walk->layout.minor_version;
+    code->first_line = WORD_AT(walk, walk->layout.first_line) >> walk->layout.first_line % 8 * 8;
+
+    __u64 table = WORD_AT(walk, walk->layout.line_table);
+    __u64 whole = user_word(table + OBJECT_SIZE_AT), size = MIN(whole, LINE_TABLE_SIZE);
+    barrier_var(size);
+    if (size <= LINE_TABLE_SIZE &&
+        !bpf_probe_read_user(code->line_table, size, (void *)(table + BYTES_DATA_AT)) &&
+        send_sample(code, __builtin_offsetof(struct code_sample, line_table) + size))
+        *sent = walk->found.code;
+    return 0;
+}
+
+enum { WALK_ENDED, WALK_SKIPPED, WALK_FOUND };
+
+__noinline int python_next_frame(void)
+{
+    struct python_walk *walk = scratch_of(&walk_scratch);
+
+    if (!walk || !walk->frame)
+        return WALK_ENDED;
+    const struct python_layout *layout = &walk->layout;
+    if (bpf_probe_read_user(walk->words, layout->frame_size ? 112 : 64, (void *)walk->frame))
+        return WALK_ENDED;
+    __u64 code = untagged(WORD_AT(walk, layout->code)), at = WORD_AT(walk, layout->instruction);
+
+    walk->frame = WORD_AT(walk, layout->previous);
+    if (!code || bpf_probe_read_user(walk->words, 144, (void *)code) ||
+        WORD_AT(walk, OBJECT_TYPE_AT) != walk->code_type)
+        return WALK_SKIPPED;
+    if (!layout->frame_size)
+        walk->found.instruction = at - code - layout->code_size;
+    else
+        walk->found.instruction = (__s32)at * (layout->minor_version == 10 ? 2LL : 1LL);
+
+    /* Addresses are used again, so the key covers what the object points to. Forks share keys. */
+    __u64 key = scramble(walk->cgroup ^ code_generation << 48);
+    key = scramble(key ^ code);
+    key = scramble(key ^ WORD_AT(walk, layout->name));
+    key = scramble(key ^ WORD_AT(walk, layout->file));
+    key = scramble(key ^ WORD_AT(walk, layout->line_table));
+    key = scramble(key ^ WORD_AT(walk, layout->first_line));
+    walk->found.code = key;
+    python_send_code();
+    return WALK_FOUND;
+}
+
+/* The lock begins with its switch interval and its last holder, and then has its futexes. */
+static __always_inline bool is_gil(__u64 lock, __u64 interpreter)
+{
+    return user_word(lock) - 1 < LONGEST_SWITCH_INTERVAL_US &&
+           user_word(user_word(lock + 8) + STATE_INTERPRETER_AT) == interpreter;
+}
+
+static __always_inline __u32 interpreter_flags(const struct python_walk *walk,
+                                               const struct place_sample *place)
+{
+    __u64 interpreter = user_word(walk->state + STATE_INTERPRETER_AT);
+
+    if (place->flags & PLACE_RUNNING)
+        return (__u32)user_word(interpreter + walk->layout.collecting) == 1 ? PLACE_GC : 0;
+    if (place->call != __NR_futex)
+        return 0;
+    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    __u64 futex = untagged(user->FIRST_ARGUMENT);
+    /* glibc 2.41 made condition variables a word shorter. */
+    return is_gil(futex - 72, interpreter) || is_gil(futex - 64, interpreter) ? PLACE_GIL : 0;
+}
+
+/* Returns how many frames `place` now has. */
+static __always_inline __u64 read_python_frames(struct place_sample *place)
+{
+    struct python_walk *walk = scratch_of(&walk_scratch);
+    __u64 count = 0;
+
+    if (!walk || !find_python_state(walk))
+        return 0;
+    walk->cgroup = place->header.cgroup;
+    place->flags |= interpreter_flags(walk, place);
+    for (; count < PYTHON_FRAMES; count++) {
+        int step = python_next_frame();
+        if (step == WALK_ENDED)
+            break;
+        place->python[count] = walk->found;
+        /* Without a branch, so that the verifier walks the loop once. */
+        place->python[count].code *= (__u64)step - WALK_SKIPPED;
+    }
+    return count;
+}

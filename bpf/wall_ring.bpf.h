@@ -1,0 +1,50 @@
+/* The wall account's settings, and the ring that its samples go to. */
+#pragma once
+
+#include "bpf/base.bpf.h"
+#include "bpf/wall.h"
+
+const volatile struct wall_config wall_config = {};
+__u64 samples_lost;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096); /* sized by user space */
+} samples SEC(".maps");
+
+/* User space reads the ring every second, and is woken sooner only when it is filling up. */
+static __always_inline bool send_sample(void *sample, __u64 size)
+{
+    bool filling = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) >
+                   bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) / 4;
+
+    if (bpf_ringbuf_output(&samples, sample, size,
+                           filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+        return true;
+    __sync_fetch_and_add(&samples_lost, 1);
+    return false;
+}
+
+static __always_inline void *scratch_of(void *map)
+{
+    __u32 zero = 0;
+
+    return bpf_map_lookup_elem(map, &zero);
+}
+
+/* 0 where it cannot be read. Nothing is ever paged in. */
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+static __always_inline __u64 kernel_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+    return word;
+}

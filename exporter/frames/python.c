@@ -1,0 +1,154 @@
+#include "exporter/frames/python.h"
+
+#include <sys/param.h>
+#include <utf8proc.h>
+
+#include "exporter/base/text.h"
+#include "exporter/frames/line_table.h"
+#include "exporter/frames/module_path.h"
+#include "exporter/frames/phases.h"
+
+enum { UTF8_SIZE = 2 * CODE_TEXT_SIZE + 1, OWN_FRAMES = 3 };
+
+struct python_code {
+    uint64_t key;
+    struct frame frame;
+    struct meaning meaning;
+    bool is_plumbing; /* it only starts a thread or a program */
+    struct line_table lines;
+    UT_hash_handle hh;
+    uint8_t line_bytes[];
+};
+
+static void to_utf8(const struct code_text *text, char out[UTF8_SIZE])
+{
+    size_t width = text->width == 2 || text->width == 4 ? text->width : 1, used = 0;
+
+    for (size_t i = 0; i < MIN(text->length, CODE_TEXT_SIZE / width); i++) {
+        int32_t point = 0;
+        memcpy(&point, &text->characters[i * width], width);
+        used += utf8proc_encode_char(utf8proc_codepoint_valid(point) ? point : '?',
+                                     (uint8_t *)out + used);
+    }
+    out[used] = '\0';
+}
+
+static void name_code(struct python_code *code, const struct python_codes *codes,
+                      const struct code_sample *sample)
+{
+    char function[UTF8_SIZE], path[UTF8_SIZE];
+
+    to_utf8(&sample->name, function);
+    to_utf8(&sample->file, path);
+    const char *module = module_path(path, &code->frame.in_library);
+    code->meaning = meaning_of_function(codes->own_rules, module, code->frame.in_library, function);
+    code->is_plumbing =
+        strcmp(module, "<shim>") == 0 ||
+        (strcmp(module, "threading.py") == 0 &&
+         (text_starts_with(function, "_bootstrap") || strcmp(function, "run") == 0));
+    while (strlen(module) >= FRAME_FILE_SIZE && strchr(module, '/'))
+        module = strchr(module, '/') + 1;
+    TEXT_COPY(code->frame.function, function);
+    TEXT_COPY(code->frame.file, module);
+}
+
+static const struct python_code *find_code(const struct python_codes *codes, uint64_t key)
+{
+    struct python_code *code = NULL;
+
+    HASH_FIND(hh, codes->codes, &key, sizeof(key), code);
+    return code;
+}
+
+bool python_codes_add(struct python_codes *codes, const struct code_sample *sample, size_t size)
+{
+    size_t head_size = offsetof(struct code_sample, line_table);
+
+    if (size < head_size || size > sizeof(*sample) || find_code(codes, sample->code))
+        return true;
+    if (HASH_COUNT(codes->codes) >= PYTHON_MAX_CODES || codes->bytes >= PYTHON_MAX_BYTES)
+        return false;
+    size_t table_size = size - head_size;
+    struct python_code *code = calloc(1, sizeof(*code) + table_size);
+    if (!code)
+        return false;
+    code->key = sample->code;
+    name_code(code, codes, sample);
+    memcpy(code->line_bytes, sample->line_table, table_size);
+    code->lines = (struct line_table){code->line_bytes, table_size, sample->minor_version,
+                                      sample->first_line};
+    HASH_ADD(hh, codes->codes, key, sizeof(code->key), code);
+    if (!code->hh.tbl) {
+        free(code);
+        return false;
+    }
+    codes->bytes += sizeof(*code) + table_size;
+    return true;
+}
+
+void python_codes_forget(struct python_codes *codes)
+{
+    struct python_code *code = codes->codes;
+
+    HASH_CLEAR(hh, codes->codes);
+    while (code)
+        free(TAKE_OR(code, code->hh.next));
+    codes->bytes = 0;
+}
+
+struct known_frame {
+    const struct python_code *code;
+    int64_t instruction;
+};
+
+/*
+ * Of a stack of any depth: the innermost frame, the library's that the user's code called, the
+ * user's innermost few, and the outermost.
+ */
+static void condense(const struct known_frame *frames, size_t count, char stack[STACK_SIZE])
+{
+    size_t first_own = 0, own = 0;
+
+    while (first_own < count && frames[first_own].code->frame.in_library)
+        first_own++;
+    for (size_t i = 0; i < count; i++) {
+        struct frame frame = frames[i].code->frame;
+        bool is_kept = frame.in_library ? i == 0 || i + 1 == first_own : own++ < OWN_FRAMES;
+
+        if (!is_kept && i + 1 < count)
+            continue;
+        frame.line = line_table_find(&frames[i].code->lines, frames[i].instruction);
+        stack_append(stack, &frame);
+    }
+}
+
+struct place *python_place(const struct python_codes *codes, const struct python_frame *frames,
+                           size_t count)
+{
+    struct known_frame known[PYTHON_FRAMES];
+    struct place head = {.users = 1};
+    char stack[STACK_SIZE] = "";
+    size_t known_count = 0;
+
+    for (size_t i = 0; i < MIN(count, PYTHON_FRAMES); i++) {
+        const struct python_code *code = find_code(codes, frames[i].code);
+        head.traits |= code ? code->meaning.traits : 0;
+        if (code && !code->is_plumbing)
+            known[known_count++] = (struct known_frame){code, (int64_t)frames[i].instruction};
+    }
+    if (!known_count)
+        return NULL;
+    head.traits |= known[0].code->meaning.innermost_traits;
+    for (size_t i = known_count; i-- > 0;)
+        head.phase = phase_within(head.phase, known[i].code->meaning.phase);
+    if (!codes->withholds_names) {
+        condense(known, known_count, stack);
+        TEXT_COPY(head.purpose, known[known_count - 1].code->frame.function);
+    }
+    struct place *place = malloc(sizeof(*place) + strlen(stack) + 1);
+    if (!place)
+        return NULL;
+    *place = head;
+    memcpy(place->stack, stack, strlen(stack) + 1);
+    return place;
+}

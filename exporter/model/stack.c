@@ -1,0 +1,85 @@
+#include "exporter/model/stack.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "exporter/base/text.h"
+
+static void mask_separators(char *text)
+{
+    while ((text = strpbrk(text, "~@:;")))
+        *text = '?';
+}
+
+void stack_append(char stack[STACK_SIZE], const struct frame *frame)
+{
+    struct frame plain = *frame;
+    size_t used = strlen(stack), room = STACK_SIZE - used;
+
+    mask_separators(plain.function);
+    mask_separators(plain.file);
+    if ((size_t)snprintf(stack + used, room, "%s%s%s@%s:%d", used ? ";" : "",
+                         plain.in_library ? "~" : "", plain.function, plain.file,
+                         plain.line) >= room)
+        stack[used] = '\0';
+}
+
+static const char *take_field(const char *text, const char *ends, char *out, size_t size)
+{
+    size_t length = strcspn(text, ends);
+
+    text_clean(out, size, text, length);
+    return text + length + (text[length] == ends[0]);
+}
+
+bool stack_next(const char **cursor, struct frame *ret_frame)
+{
+    const char *text = *cursor;
+    char line[10];
+
+    if (!text[0])
+        return false;
+    ret_frame->in_library = text[0] == '~';
+    text = take_field(text + ret_frame->in_library, "@;", ret_frame->function, FRAME_FUNCTION_SIZE);
+    text = take_field(text, ":;", ret_frame->file, FRAME_FILE_SIZE);
+    *cursor = take_field(text, ";", line, sizeof(line));
+    ret_frame->line = (int)strtol(line, NULL, 10);
+    return true;
+}
+
+bool stack_own_frame(const char *stack, struct frame *ret_frame)
+{
+    for (const char *cursor = stack; stack_next(&cursor, ret_frame);)
+        if (!ret_frame->in_library && ret_frame->function[0] != '<')
+            return true;
+    for (const char *cursor = stack; stack_next(&cursor, ret_frame);)
+        if (!ret_frame->in_library)
+            return true;
+    return stack_next(&stack, ret_frame);
+}
+
+void stack_shorten(char stack[STACK_SIZE], enum stack_detail detail)
+{
+    char kept[STACK_SIZE] = "";
+    struct frame frame;
+
+    for (const char *cursor = stack; detail == STACK_OWN_FRAMES && stack_next(&cursor, &frame);)
+        if (!frame.in_library)
+            stack_append(kept, &frame);
+    if (detail != STACK_NONE && !kept[0] && stack_own_frame(stack, &frame))
+        stack_append(kept, &frame);
+    memcpy(stack, kept, STACK_SIZE);
+}
+
+json_t *stack_to_json(const char *stack)
+{
+    json_t *frames = json_array();
+    struct frame frame;
+
+    while (stack_next(&stack, &frame))
+        json_array_append_new(frames, json_pack("{ss ss si sb}", "function", frame.function, "file",
+                                                frame.file, "line", frame.line, "library",
+                                                frame.in_library));
+    return frames;
+}

@@ -1,0 +1,28 @@
+/*
+ * A few frames of a Python stack as one text, innermost first:
+ * "~recv@socket.py:7;fetch@data.py:41". A library's frame begins with "~".
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+enum { STACK_SIZE = 400, FRAME_FUNCTION_SIZE = 48, FRAME_FILE_SIZE = 64 };
+
+struct frame {
+    char function[FRAME_FUNCTION_SIZE], file[FRAME_FILE_SIZE];
+    int line;
+    bool in_library;
+};
+
+/* Leaves out a frame that does not fit. */
+void stack_append(char stack[STACK_SIZE], const struct frame *frame);
+/* Reads the frame at `*cursor` and moves past it. False at the end. */
+bool stack_next(const char **cursor, struct frame *ret_frame);
+/* The user's own innermost frame, or else the innermost. False for an empty stack. */
+bool stack_own_frame(const char *stack, struct frame *ret_frame);
+
+enum stack_detail { STACK_NONE, STACK_OWN_FRAME, STACK_OWN_FRAMES };
+
+void stack_shorten(char stack[STACK_SIZE], enum stack_detail detail);
+json_t *stack_to_json(const char *stack);

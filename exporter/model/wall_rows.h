@@ -1,0 +1,67 @@
+/* Where a loop's time went, by chain. Past a cap, the lightest rows lose detail and merge. */
+#pragma once
+
+#include "exporter/model/quantities.h"
+#include "exporter/model/stack.h"
+
+enum { WALL_MAX_ROWS = 48 };
+
+/* clang-format off */
+#define DETAIL_ROWS(ROW) \
+    ROW(NONE, "") ROW(CONNECTING, "connecting") ROW(SYN_DROPPED, "syn_dropped") \
+    ROW(SENDING, "sending") ROW(NAGLE, "nagle") ROW(PEER_NAGLE, "peer_nagle") \
+    ROW(DOWNLOAD_LOSS, "download_loss") ROW(STRANDED, "stranded") ROW(DEAD_WORKER, "dead_worker") \
+    ROW(HANDOVER, "handover")
+/* clang-format on */
+
+#define DETAIL_ID(id, name) DETAIL_##id,
+enum wall_detail { DETAIL_ROWS(DETAIL_ID) DETAILS };
+
+extern const char *const detail_names[DETAILS];
+
+/* Compared as bytes, so it starts zeroed and its texts end in zeros. */
+struct wall_key {
+    uint8_t class, cause, phase, detail;
+    int16_t on_event_loop; /* the loop's thread was inside one of an event loop's tasks */
+    int16_t rank;          /* counted from 1 here; 0 where the pod has one loop */
+    char stack[STACK_SIZE];
+    /* Of the chain's last link. `thread` is empty if that is the loop itself. */
+    char thread[48], end_stack[STACK_SIZE];
+    char peer[56], peer_name[96];
+    char call[24], library[32];
+};
+
+enum wall_amount {
+    AMOUNT_TIME,
+    AMOUNT_WAITS,     /* how many the time was made of, in billionths */
+    AMOUNT_NEW,       /* of the time, on connections that were new */
+    AMOUNT_IDLE_CPUS, /* the time, times the CPUs that the run could have used and nobody did */
+    AMOUNT_WORKERS,   /* the time, times the workers that did the same job as the chain's end */
+    SUMMED_AMOUNTS,
+    AMOUNT_CPUS = SUMMED_AMOUNTS, /* the most that its end was allowed */
+    AMOUNTS,
+};
+
+struct wall_row {
+    struct wall_key key;
+    uint64_t amounts[AMOUNTS];
+};
+
+/* Starts as {0}. */
+struct wall_rows {
+    struct wall_row *items;
+    size_t count;
+};
+
+void wall_rows_add(struct wall_rows *rows, const struct wall_row *row);
+void wall_rows_merge(struct wall_rows *into, const struct wall_rows *from);
+/* Heaviest first. */
+void wall_rows_sort(struct wall_rows *rows);
+void wall_rows_done(struct wall_rows *rows);
+
+/* The rows that have a cause, or those that have none, as JSON of at most `max_size` bytes. */
+const char *wall_rows_text(struct arena *arena, const struct wall_rows *rows, bool with_cause,
+                           size_t max_size);
+void wall_rows_add_text(struct wall_rows *rows, const char *text);
+/* Such a text without the fields whose class is not in `allowed`. */
+const char *wall_rows_withhold(struct arena *arena, const char *text, enum privacy allowed);

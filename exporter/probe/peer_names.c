@@ -1,0 +1,90 @@
+#include "exporter/probe/peer_names.h"
+
+#include <ctype.h>
+#include <resolv.h>
+#include <uthash.h>
+
+#include "exporter/base/cleanup.h"
+#include "exporter/base/text.h"
+
+struct peer_key {
+    uint64_t cgroup;
+    uint8_t address[16];
+};
+
+struct peer_name {
+    struct peer_key key;
+    char name[96];
+    UT_hash_handle hh;
+};
+
+static struct peer_name *find(const struct peer_names *names, const struct peer_key *key)
+{
+    struct peer_name *found = NULL;
+
+    HASH_FIND(hh, names->names, key, sizeof(*key), found);
+    return found;
+}
+
+static void put(struct peer_names *names, const struct peer_key *key, const char *name)
+{
+    struct peer_name *entry = find(names, key);
+
+    entry = entry ?: HASH_COUNT(names->names) == MAX_PEER_NAMES ? names->names : NULL;
+    if (entry)
+        HASH_DEL(names->names, entry);
+    else if (!(entry = calloc(1, sizeof(*entry))))
+        return;
+    entry->key = *key;
+    TEXT_COPY(entry->name, name);
+    HASH_ADD(hh, names->names, key, sizeof(*key), entry);
+    if (!entry->hh.tbl)
+        free(entry);
+}
+
+/* Not ns_initparse(), which refuses a message whose end is missing. */
+void peer_names_add(struct peer_names *names, uint64_t cgroup, const uint8_t *reply, size_t size)
+{
+    const uint8_t *end = reply + size, *at = reply + NS_HFIXEDSZ;
+    char name[NS_MAXDNAME];
+    int length = size > NS_HFIXEDSZ ? dn_expand(reply, end, at, name, sizeof(name)) : -1;
+
+    if (length < 0 || end - at < length + NS_QFIXEDSZ)
+        return;
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    at += length + NS_QFIXEDSZ;
+    for (unsigned left = ns_get16(reply + 6); left > 0; left--) {
+        if ((length = dn_skipname(at, end)) < 0 || end - at < length + NS_RRFIXEDSZ)
+            return;
+        unsigned type = ns_get16(at + length), data_size = ns_get16(at + length + 8);
+        struct peer_key key = {cgroup, {[10] = 0xff, [11] = 0xff}};
+
+        at += length + NS_RRFIXEDSZ;
+        if (end - at < data_size)
+            return;
+        if ((type == ns_t_a && data_size == 4) || (type == ns_t_aaaa && data_size == 16)) {
+            memcpy(key.address + sizeof(key.address) - data_size, at, data_size);
+            put(names, &key, name);
+        }
+        at += data_size;
+    }
+}
+
+const char *peer_names_find(const struct peer_names *names, uint64_t cgroup, const void *address)
+{
+    struct peer_key key = {.cgroup = cgroup};
+
+    memcpy(key.address, address, sizeof(key.address));
+    const struct peer_name *found = find(names, &key);
+    return found ? found->name : "";
+}
+
+void peer_names_done(struct peer_names *names)
+{
+    struct peer_name *name = names->names;
+
+    HASH_CLEAR(hh, names->names);
+    while (name)
+        free(TAKE_OR(name, name->hh.next));
+}

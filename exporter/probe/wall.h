@@ -1,0 +1,22 @@
+/* The wall account's reader, which is part of the off-CPU probe. Each does nothing while it is off.
+ */
+#pragma once
+
+#include "exporter/probe/offcpu_events.h"
+
+enum { THREAD_LABEL_SIZE = 48 };
+
+extern const struct kernel_need wall_needs[];
+
+/* Before the object is loaded, and after. */
+void wall_configure(struct probe *probe, const struct btf *btf);
+int wall_open(struct probe *probe);
+void wall_close(struct wall_reader *wall);
+/* Once a second. */
+void wall_tick(struct probe *probe);
+/* Hands the sink each pod's history since the last time. */
+void wall_read(struct probe *probe);
+uint64_t wall_samples_lost(const struct probe *probe);
+/* A thread's name, with its part in the run where it shares that name with the loop. */
+void wall_label_thread(const struct probe *probe, const struct thread_slot *slot,
+                       char label[THREAD_LABEL_SIZE]);

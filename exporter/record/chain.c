@@ -1,0 +1,255 @@
+#include "exporter/record/chain.h"
+
+enum { MAX_LINKS = 12 };
+
+struct walk {
+    const struct scene *scene;
+    struct chain chain;
+    const struct thread_history *visited[MAX_LINKS];
+    size_t links;
+    struct moment last_socket; /* a link that waited for a peer inside the pod */
+};
+
+/* How well a thread's state explains why another, with no known waker, is waiting. */
+enum claim { NO_CLAIM, LISTENS, AWAITS_REPLY, HANDS_OVER, STALLED, QUEUED, WORKS };
+
+static bool was_visited(const struct walk *walk, const struct thread_history *thread)
+{
+    for (size_t i = 0; i < walk->links; i++)
+        if (walk->visited[i] == thread)
+            return true;
+    return false;
+}
+
+/* In a Python process, a thread that Python did not start: a library's own. */
+static bool is_native(const struct scene *scene, struct thread_history *thread)
+{
+    const struct thread_history *leader = leader_of(scene->pod, thread);
+
+    return leader && leader != thread && leader->habits.is_python &&
+           !thread->habits.is_python_thread;
+}
+
+static enum claim claim_of(const struct scene *scene, const struct moment *moment)
+{
+    const struct stretch *stretch = moment->stretch;
+
+    if (moment->state > STATE_RUNNING)
+        return NO_CLAIM;
+    if (is_ready(moment) && has_trait(moment, TRAIT_HANDOVER))
+        return HANDS_OVER;
+    if (moment->state != REASON_SLEEP)
+        return moment->state == STATE_RUNNING ? WORKS : is_ready(moment) ? QUEUED : STALLED;
+    /* A heartbeat's connection is open for ever, and a collective's library listens. */
+    if (stretch->awaited == AWAITS_PEER && !stretch->is_open && stretch->waker != WAKER_POD &&
+        (stretch->waker != WAKER_TIMER || stretch->connection->is_lookup))
+        return AWAITS_REPLY;
+    return stretch->awaited == AWAITS_CLIENT && !is_native(scene, moment->thread) ? LISTENS
+                                                                                  : NO_CLAIM;
+}
+
+static struct thread_history *find_helper(const struct walk *walk, const struct moment *waiter,
+                                          enum claim least)
+{
+    const struct scene *scene = walk->scene;
+    bool wants_gil = waiter->sighting->awaits_gil && !walk->chain.loop.thread->habits.hands_out;
+    struct thread_history *best = NULL;
+
+    for (size_t i = 0; i < scene->stirring_count && least <= WORKS; i++) {
+        struct thread_history *thread = scene->stirring[i];
+        if (was_visited(walk, thread) ||
+            (wants_gil && (thread->pid != waiter->thread->pid || !thread->habits.is_python)))
+            continue;
+        struct moment moment = moment_of(thread, scene->tick);
+        enum claim claim = claim_of(scene, &moment);
+        if (claim >= least && is_in_family(scene->pod, thread, waiter->thread->pid)) {
+            best = thread;
+            least = claim + 1;
+        }
+    }
+    return best;
+}
+
+/* A waker that was not born yet was then waiting for whoever made it. */
+static struct thread_history *waker_at_tick(const struct walk *walk, const struct stretch *stretch)
+{
+    const struct pod_history *pod = walk->scene->pod;
+    uint64_t tick = walk->scene->tick;
+    struct thread_history *waker =
+        stretch->waker == WAKER_POD ? history_thread(pod, stretch->waker_tid) : NULL;
+
+    for (int i = 0; waker && waker->pid && waker->born_ns >= tick && i < MAX_GENERATIONS; i++)
+        waker = waker->tid == waker->pid ? parent_of(pod, waker) : leader_of(pod, waker);
+    return is_alive_at(waker, tick) && !was_visited(walk, waker) ? waker : NULL;
+}
+
+static struct thread_history *end_with(struct walk *walk, enum wall_class class)
+{
+    walk->chain.class = class;
+    return NULL;
+}
+
+static struct thread_history *follow_socket(struct walk *walk, const struct moment *link)
+{
+    const struct stretch *stretch = link->stretch;
+    bool is_collective = walk->chain.via_replica || is_native(walk->scene, link->thread);
+    struct thread_history *sender = waker_at_tick(walk, stretch);
+
+    if (stretch->connection->is_lookup)
+        return end_with(walk, WALL_DNS);
+    if (sender) {
+        walk->last_socket = *link;
+        walk->chain.via_replica |= is_collective && sender->pid != link->thread->pid;
+        return sender;
+    }
+    return end_with(walk, stretch->waker == WAKER_REPLICA || walk->chain.via_replica ||
+                                  (is_collective && walk->scene->pod->has_replicas)
+                              ? WALL_REPLICA
+                              : WALL_NETWORK);
+}
+
+static struct thread_history *end_at_listener(struct walk *walk, const struct moment *link)
+{
+    /* A collective's library polls its listener with its peers. */
+    if (walk->links > 1 && is_native(walk->scene, link->thread) &&
+        (walk->scene->pod->has_replicas || walk->chain.via_replica ||
+         link->stretch->waker == WAKER_POD))
+        return end_with(walk, WALL_REPLICA);
+    if (!walk->last_socket.thread)
+        return end_with(walk, WALL_IDLE);
+    /* A proxy in the pod, which is waiting for the real peer. */
+    walk->chain.end = walk->last_socket;
+    return end_with(walk, WALL_NETWORK);
+}
+
+/* A sleep that nothing ended, or whose waker says nothing of this tick. */
+static struct thread_history *follow_unwoken(struct walk *walk, const struct moment *link)
+{
+    const struct stretch *stretch = link->stretch;
+    bool is_loop = walk->links == 1, is_timed = stretch->awaited == AWAITS_TIME;
+    bool is_pause = stretch->waker == WAKER_TIMER && !stretch->is_polling;
+    struct thread_history *next = NULL;
+
+    if (stretch->awaited == AWAITS_CHILD &&
+        !children_at(walk->scene->processes, link->thread->pid, walk->scene->tick, &next))
+        return end_with(walk, WALL_IDLE);
+    if (next && !was_visited(walk, next))
+        return next;
+    if (stretch->awaited == AWAITS_DEVICE)
+        return end_with(walk, WALL_OUTSIDE);
+    if (is_timed ? is_loop && stretch->is_polling : !is_pause)
+        next = find_helper(walk, link, is_timed ? AWAITS_REPLY : LISTENS);
+    else
+        next =
+            is_loop && is_timed && stretch->end_ns - stretch->start_ns >= walk->scene->pod->stuck_ns
+                ? find_helper(walk, link, LISTENS)
+                : NULL;
+    if (next)
+        return next;
+    if (walk->chain.via_replica)
+        return end_with(walk, WALL_REPLICA);
+    bool is_alone =
+        !parent_of(walk->scene->pod, link->thread) &&
+        !children_at(walk->scene->processes, link->thread->pid, walk->scene->tick, &next);
+    if (stretch->waker != WAKER_TIMER &&
+        (stretch->awaited == AWAITS_LOCK ||
+         (stretch->awaited == AWAITS_PIPE && is_alone && !link->thread->habits.children_ended &&
+          stretch->waker != WAKER_POD)))
+        return end_with(walk, WALL_OUTSIDE);
+    if (!is_timed && stretch->waker == WAKER_INTERRUPT)
+        return end_with(walk, WALL_UNEXPLAINED);
+    walk->chain.is_stranded = !is_timed;
+    return end_with(walk, WALL_TIMER);
+}
+
+/* The next link, or NULL once the chain has its class. */
+static struct thread_history *follow_sleep(struct walk *walk, const struct moment *link)
+{
+    const struct stretch *stretch = link->stretch;
+    struct thread_history *waker = waker_at_tick(walk, stretch);
+    bool has_python_waker =
+        waker && (waker->pid != link->thread->pid || waker->habits.is_python_thread);
+
+    if (link->sighting->awaits_gil) {
+        walk->chain.via_gil |= walk->links == 1 && !link->thread->habits.hands_out;
+        return find_helper(walk, link, HANDS_OVER)
+                   ?: waker ?: end_with(walk, walk->chain.via_gil ? WALL_GIL : WALL_WORKER);
+    }
+    if (link->sighting->library_kind == LIBRARY_GPU && !has_python_waker)
+        return end_with(walk, WALL_GPU);
+    if (stretch->awaited == AWAITS_CLIENT || has_trait(link, TRAIT_SERVES))
+        return end_at_listener(walk, link);
+    if (stretch->awaited == AWAITS_PEER)
+        return follow_socket(walk, link);
+    if (stretch->waker > WAKER_POD)
+        return end_with(walk, stretch->waker == WAKER_REPLICA ? WALL_REPLICA : WALL_OUTSIDE);
+    return waker ?: follow_unwoken(walk, link);
+}
+
+static enum wall_class class_of_work(const struct chain *chain)
+{
+    const struct sighting *sighting = chain->end.sighting;
+    bool is_running = chain->end.state == STATE_RUNNING;
+
+    if (is_running && sighting->library_kind == LIBRARY_GPU && !chain->via_gil)
+        return WALL_GPU;
+    if (is_running && sighting->collects_garbage && (!chain->via_worker || chain->via_gil))
+        return WALL_GC;
+    if (chain->via_gil)
+        return WALL_GIL;
+    if ((chain->via_replica && chain->phase != PHASE_DATA) ||
+        sighting->library_kind == LIBRARY_COLLECTIVE)
+        return WALL_REPLICA;
+    if (chain->via_worker)
+        return WALL_WORKER;
+    if (sighting->library_kind == LIBRARY_SPIN || strcmp(sighting->call, "sched_yield") == 0)
+        return WALL_SPIN;
+    return sighting->call[0] && chain->end.thread == chain->loop.thread ? WALL_KERNEL
+                                                                        : WALL_COMPUTE;
+}
+
+/* A worker that queues behind the run's own threads is short of a CPU that does the run's work. */
+static enum wall_class class_of_end(const struct chain *chain)
+{
+    const struct moment *end = &chain->end;
+
+    if (end->state > STATE_RUNNING)
+        return WALL_UNEXPLAINED;
+    if (end->state == REASON_RUNQUEUE && end->stretch->holder != HELD_BY_OTHERS) {
+        if (chain->via_worker)
+            return class_of_work(chain);
+        if (end->thread->habits.hands_out && end->stretch->woke_ns > end->stretch->start_ns)
+            return WALL_WORKER;
+    }
+    return end->state == STATE_RUNNING ? class_of_work(chain)
+                                       : (enum wall_class)(WALL_RUNQUEUE + end->state);
+}
+
+struct chain chain_follow(const struct scene *scene, struct thread_history *loop)
+{
+    struct walk walk = {scene, .chain = {moment_of(loop, scene->tick), .class = WALL_UNEXPLAINED}};
+    struct chain *chain = &walk.chain;
+
+    for (struct thread_history *thread = loop; thread && walk.links < MAX_LINKS;) {
+        const struct moment link = chain->end = moment_of(thread, scene->tick);
+
+        walk.visited[walk.links++] = thread;
+        chain->phase = chain->phase ?: chain->via_gil ? PHASE_OTHER : phase_at(&link);
+        chain->via_worker |=
+            thread->pid != loop->pid || (thread != loop && thread->habits.is_python_thread);
+        chain->via_replica |= has_trait(&link, TRAIT_COLLECTIVE);
+        thread = link.state == REASON_SLEEP ? follow_sleep(&walk, &link)
+                                            : end_with(&walk, class_of_end(chain));
+    }
+    return *chain;
+}
+
+void count_ready(const struct scene *scene, int *ret_running, int *ret_ready)
+{
+    *ret_running = *ret_ready = 0;
+    for (size_t i = 0; i < scene->stirring_count; i++) {
+        struct moment moment = moment_of(scene->stirring[i], scene->tick);
+        *ret_running += moment.state == STATE_RUNNING;
+        *ret_ready += is_ready(&moment);
+    }
+}

@@ -1,0 +1,225 @@
+#include "exporter/record/wall_account.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "exporter/base/text.h"
+#include "exporter/record/chain_row.h"
+#include "exporter/record/habits.h"
+
+/* What is known of a loop's turns fades over about this many ticks. */
+#define REMEMBERED_TICKS 2000.0F
+
+struct period {
+    struct scene scene;
+    struct processes processes;
+    struct chain *chains; /* one for each tick; with no thread where the pod had no loop */
+    double tick_ns;
+};
+
+static void period_done(struct period *period)
+{
+    free(period->scene.stirring);
+    free(period->chains);
+    processes_done(&period->processes);
+}
+
+static bool sleeps_throughout(const struct pod_history *pod, const struct thread_history *thread)
+{
+    const struct stretch *only = thread->stretch_count == 1 ? thread->stretches : NULL;
+
+    return only && only->start_ns <= pod->start_ns && only->is_open &&
+           only->reason == REASON_SLEEP && only->awaited != AWAITS_CLIENT &&
+           thread->tid != thread->pid;
+}
+
+static bool period_open(struct period *period, const struct pod_history *pod)
+{
+    struct scene *scene = &period->scene;
+
+    *scene = (struct scene){pod, &period->processes,
+                            .stirring = calloc(HASH_COUNT(pod->threads), sizeof(void *))};
+    period->chains = calloc(pod->tick_count, sizeof(*period->chains));
+    period->tick_ns = (double)(pod->end_ns - pod->start_ns) / (double)pod->tick_count;
+    if (!scene->stirring || !period->chains || !processes_list(pod, &period->processes))
+        return false;
+    FOR_EACH_THREAD(thread, pod)
+    {
+        thread->habits.ticks_at_own_work = 0;
+        if (thread->pid && !sleeps_throughout(pod, thread))
+            scene->stirring[scene->stirring_count++] = thread;
+    }
+    return true;
+}
+
+static bool waits_for_others(enum wall_class class)
+{
+    return class == WALL_REPLICA || class == WALL_GPU || class == WALL_SPIN || class == WALL_IDLE;
+}
+
+/* Ranks are numbered by birth. */
+static void compare_ranks(struct period *period, struct wall *wall)
+{
+    struct scene *scene = &period->scene;
+
+    for (size_t i = 0; i < scene->pod->tick_count; i++) {
+        struct loops loops = loops_at(&period->processes, scene->tick = scene->pod->ticks[i]);
+
+        for (size_t rank = 0; loops.count > 1 && rank < loops.count; rank++) {
+            struct habits *habits = &loops.threads[rank]->habits;
+            enum wall_class class = chain_follow(scene, loops.threads[rank]).class;
+
+            habits->rank = MAX(habits->rank, (int)rank + 1);
+            habits->ticks_at_own_work += !waits_for_others(class);
+            rank_times_add(&wall->ranks, habits->rank - 1, class, (uint64_t)period->tick_ns);
+        }
+    }
+}
+
+/* The pod's account is that of the rank that waits least, since the others wait for it. */
+static void follow_chains(struct period *period)
+{
+    struct scene *scene = &period->scene;
+
+    for (size_t i = 0; i < scene->pod->tick_count; i++) {
+        struct loops loops = loops_at(&period->processes, scene->tick = scene->pod->ticks[i]);
+        struct thread_history *latest = loops.threads[0];
+
+        for (size_t rank = 1; rank < loops.count; rank++)
+            if (loops.threads[rank]->habits.ticks_at_own_work >
+                latest->habits.ticks_at_own_work * 21 / 20)
+                latest = loops.threads[rank];
+        if (latest)
+            period->chains[i] = chain_follow(scene, latest);
+    }
+}
+
+/* Work counts once another wait follows it, and for no more than the wait before it. */
+static void count_turn(struct habits *habits, const struct chain *chain)
+{
+    bool waits = chain->loop.state == REASON_SLEEP && chain->via_worker && !chain->via_gil;
+    bool works = chain->loop.state == STATE_RUNNING || chain->class == WALL_GPU ||
+                 chain->class == WALL_COMPUTE;
+
+    habits->work_run += works && habits->wait_run;
+    if (!waits)
+        return;
+    if (habits->work_run) {
+        habits->worked += (float)MIN(habits->work_run, habits->wait_run);
+        habits->work_run = habits->wait_run = 0;
+        habits->turns++;
+    }
+    habits->wait_run++;
+    habits->waited++;
+}
+
+/* True if a loop has turned out to hand out its work, or no longer to. */
+static bool learn_turns(const struct period *period)
+{
+    const struct pod_history *pod = period->scene.pod;
+    float kept = expf(-(float)pod->tick_count / REMEMBERED_TICKS);
+    bool changed = false;
+
+    FOR_EACH_THREAD(thread, pod)
+    {
+        thread->habits.waited *= kept;
+        thread->habits.worked *= kept;
+        thread->habits.turns *= kept;
+        thread->habits.ticks_as_loop *= kept;
+        thread->habits.ticks_as_launcher *= kept;
+    }
+    for (const struct chain *chain = period->chains; chain < period->chains + pod->tick_count;
+         chain++) {
+        if (!chain->loop.thread)
+            continue;
+        chain->loop.thread->habits.ticks_as_loop++;
+        struct thread_history *launcher = parent_of(pod, chain->loop.thread);
+        if (launcher)
+            launcher->habits.ticks_as_launcher++;
+        count_turn(&chain->loop.thread->habits, chain);
+    }
+    FOR_EACH_THREAD(thread, pod)
+    {
+        struct habits *habits = &thread->habits;
+        bool hands_out = habits->waited > habits->ticks_as_loop / 10 && !loop_is_fed(habits, false);
+        changed |= TAKE_OR(habits->hands_out, hands_out) != hands_out;
+    }
+    return changed;
+}
+
+static int column_of(const struct moment *moment)
+{
+    return moment->state < REASON_COUNT ? 1 + moment->state : 0;
+}
+
+/*
+ * The time that a tick stands for, by the loop's own state. The time in each state is known
+ * exactly, so ticks only split it, unless the thread was the loop for just a part of its time.
+ */
+static void weigh_states(const struct period *period, const struct thread_history *loop,
+                         double weights[ROW_COLUMNS])
+{
+    const struct pod_history *pod = period->scene.pod;
+    double counts[ROW_COLUMNS] = {0}, all_ns = 0, counted_ns = 0;
+    bool is_exact = !loop->has_gaps;
+
+    for (size_t i = 0; i < pod->tick_count; i++) {
+        if (period->chains[i].loop.thread == loop)
+            counts[column_of(&period->chains[i].loop)]++;
+        else
+            is_exact &= !is_alive_at(loop, pod->ticks[i]);
+    }
+    for (int i = 0; i < ROW_COLUMNS; i++) {
+        all_ns += (double)loop->times[i];
+        counted_ns += counts[i] > 0 ? (double)loop->times[i] : 0;
+    }
+    for (int i = 0; i < ROW_COLUMNS; i++)
+        weights[i] = is_exact && counted_ns > 0 && counts[i] > 0
+                         ? (double)loop->times[i] * all_ns / counted_ns / counts[i]
+                         : period->tick_ns;
+}
+
+static void add_rows(struct period *period, struct pod_history *pod, struct wall *wall)
+{
+    const struct thread_history *weighed = NULL;
+    double weights[ROW_COLUMNS] = {0};
+    struct wall_row row;
+
+    for (size_t i = 0; i < pod->tick_count; i++) {
+        const struct chain *chain = &period->chains[i];
+        const struct thread_history *loop = chain->loop.thread;
+
+        if (!loop)
+            continue;
+        if (TAKE_OR(weighed, loop) != loop)
+            weigh_states(period, loop, weights);
+        if (loop->habits.cpu_of_family_ns >= pod->busiest_ns / 4 &&
+            (!wall->loop_name[0] || loop->habits.ticks_as_loop > loop->habits.ticks_as_launcher))
+            TEXT_COPY(wall->loop_name, loop->name);
+        pod->busiest_ns = MAX(pod->busiest_ns, loop->habits.cpu_of_family_ns);
+        uint64_t ns = (uint64_t)weights[column_of(&chain->loop)];
+        period->scene.tick = pod->ticks[i];
+        chain_to_row(&period->scene, chain, ns, &row);
+        wall_add_row(wall, &row);
+        wall->ticks++;
+        wall->saw_python |= loop->habits.is_python || chain->end.thread->habits.is_python;
+        wall->loop_cpu_ns += chain->loop.state == STATE_RUNNING ? ns : 0;
+        wall->loop_sleep_ns += chain->loop.state == REASON_SLEEP ? ns : 0;
+    }
+}
+
+void wall_account(struct pod_history *pod, struct wall *wall)
+{
+    __attribute__((cleanup(period_done))) struct period period = {0};
+
+    habits_learn(pod);
+    if (!period_open(&period, pod)) {
+        wall->by[WALL_UNEXPLAINED] += pod->end_ns - pod->start_ns;
+        return;
+    }
+    compare_ranks(&period, wall);
+    follow_chains(&period);
+    if (learn_turns(&period))
+        follow_chains(&period);
+    add_rows(&period, pod, wall);
+}

@@ -1,0 +1,125 @@
+#include "exporter/report/verdict.h"
+
+#include <math.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/base/format.h"
+#include "exporter/report/facts.h"
+
+/* From this share, what is unexplained, or lost in small pieces, is worth a word. */
+#define NOTABLE_SHARE 0.1
+
+struct sentences {
+    char text[1024];
+};
+
+#define ADD(sentences, ...)                                                                        \
+    snprintf((sentences)->text + strlen((sentences)->text),                                        \
+             sizeof((sentences)->text) - strlen((sentences)->text), __VA_ARGS__)
+
+static double lost_to_findings_s(const json_t *report)
+{
+    double seconds = 0;
+    json_t *finding;
+    size_t i;
+
+    json_array_foreach (json_at(report, "findings"), i, finding)
+        seconds += json_number_at(finding, "seconds");
+    return seconds;
+}
+
+/* A run of the first release has costs, though no wall account. */
+static bool is_loss_measured(const struct sum *sum)
+{
+    return sum_has_wall(sum) || (sum->measured[TOTAL_CPU_TIME] &&
+                                 !attrs_find(&sum->facts, not_measured_key(SIGNAL_WALL)));
+}
+
+static bool has_failed(const json_t *report, const json_t *attempt)
+{
+    const char *reason = json_text_at(attempt, "end_reason");
+
+    if (strcmp(reason, "Deleted") == 0 && strcmp(json_text_at(report, "run/kind"), "service") == 0)
+        return false;
+    return json_number_at(attempt, "exit_code") > 0 || strcmp(reason, "Error") == 0 ||
+           strcmp(reason, "Evicted") == 0 || strcmp(reason, "DeadlineExceeded") == 0;
+}
+
+static bool serves(const json_t *report)
+{
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (json_at(report, "wall/rows"), i, row)
+        if (strcmp(json_text_at(row, "class"), "idle") == 0 &&
+            strstr(json_text_at(row, "end/call"), "epoll"))
+            return true;
+    return strcmp(json_text_at(report, "run/kind"), "service") == 0;
+}
+
+/* Each of these keeps a run with no finding from being called healthy. */
+static void add_doubts(const json_t *report, struct sentences *doubts)
+{
+    const json_t *attempts = json_at(report, "attempts");
+    const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
+    double seen = json_number_at(report, "coverage/replicas_observed");
+    double expected = json_number_at(report, "coverage/replicas_expected");
+    double unexplained = json_number_at(report, "wall/by/unexplained_s") /
+                         fmax(json_number_at(report, "wall/observed_s"), 1e-9);
+
+    if (has_failed(report, last))
+        ADD(doubts, "The run failed: %s. ", json_ending(last).text);
+    if (seen < expected)
+        ADD(doubts, "Only %.0f of its %.0f replicas %s observed. ", seen, expected,
+            seen > 1 ? "were" : "was");
+    if (unexplained > NOTABLE_SHARE && json_number_at(report, "wall/by/unexplained_s") >= 0.5)
+        ADD(doubts, "%.0f%% of its time is unexplained. ", 100 * unexplained);
+}
+
+static double small_losses_s(const struct diagnosis *diagnosis)
+{
+    double seconds = 0;
+
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        seconds += diagnosis->causes[cause].seconds;
+    return seconds;
+}
+
+json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
+                     const char *chief_cause)
+{
+    const struct summary *summary = diagnosis->summary;
+    const json_t *findings = json_at(report, "findings"), *first = json_array_get(findings, 0);
+    const char *so_far = summary->outline.ended || summary->zoomed ? "" : " so far";
+    double observed_s = diagnosis->observed_s, small = small_losses_s(diagnosis) / observed_s;
+    double lost_s = floor(1000 * fmin(lost_to_findings_s(report), observed_s) + 1e-6) / 1000;
+    bool is_measured = is_loss_measured(&summary->sum);
+    struct sentences doubts = {""}, verdict = {""};
+
+    add_doubts(report, &doubts);
+    if (json_number_at(first, "seconds") > 0)
+        ADD(&verdict, "About %s of %s (%.0f%%) was lost%s, %sto %s. ",
+            format_duration(ns_of(lost_s)).text, format_duration(ns_of(observed_s)).text,
+            100 * lost_s / observed_s, so_far, json_array_size(findings) > 1 ? "chiefly " : "",
+            chief_cause);
+    else if (first)
+        ADD(&verdict, "%s. ", json_text_at(first, "title"));
+    ADD(&verdict, "%s", doubts.text);
+    if (!is_measured)
+        ADD(&verdict, "Time lost was not measured. ");
+    else if (!first && small >= NOTABLE_SHARE)
+        ADD(&verdict,
+            "No one cause is large enough to name%s, but small waits add up to %.0f%% of the run. ",
+            so_far, 100 * small);
+    else if (!first && doubts.text[0])
+        ADD(&verdict, "Nothing else that was watched cost it much time%s. ", so_far);
+    else if (!first)
+        ADD(&verdict, "Nothing found%s: nothing that was watched cost this run much time. ",
+            so_far);
+    if (!first && is_measured && serves(report))
+        ADD(&verdict, "The latency of its requests is not measured. ");
+    verdict.text[strlen(verdict.text) - 1] = '\0';
+    return json_pack("{sb so so}", "healthy", !first && is_measured && !doubts.text[0], "summary",
+                     json_text("%s", verdict.text), "lost_s",
+                     is_measured ? json_real(lost_s) : json_null());
+}

@@ -1,0 +1,8 @@
+/* The wall account in a report. Each is null where it was not measured. */
+#pragma once
+
+#include "exporter/rules/diagnosis.h"
+
+json_t *replica_wall_json(const struct replica *replica, bool with_rows);
+/* Of the replica that the others waited for, in each attempt. */
+json_t *run_wall_json(const struct diagnosis *diagnosis, const int *attempt_of);

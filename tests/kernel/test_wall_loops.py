@@ -1,0 +1,76 @@
+"""Which thread is the loop, and the shapes of job that must give no finding."""
+
+import pytest
+
+from support import netns
+from support.scenes import assert_class, finding, kinds, play, scene
+from support.waits import run_waiter, start_waiter
+
+pytestmark = pytest.mark.alone
+
+
+def test_a_launcher_that_is_a_little_busy_is_not_the_loop(pod_node):
+    _, report = play(pod_node, scene("own_time.launcher", "work"))
+
+    assert kinds(report) == []
+    assert report["wall"]["by"]["compute_s"] >= 0.8 * 2
+
+
+def test_the_loop_under_a_launcher_keeps_its_own_workers(pod_node, tolerance):
+    truth, report = play(pod_node, scene("own_time.launcher", "loader", 0.06))
+
+    assert kinds(report) == ["input_bound"]
+    assert_class(report, "worker", truth["lost"], 1.5 * tolerance)
+    name = report["replicas"][0]["main_thread"]
+    assert {name, f"{name} (worker)", f"{name} (launcher)"} <= {
+        t["name"] for t in report["threads"]
+    }
+
+
+@pytest.mark.parametrize("how", ["blocks", "polls", "streams", "threads"])
+def test_a_parent_whose_pool_does_the_work_loses_nothing(pod_node, how):
+    _, report = play(pod_node, scene("own_time.pool", how))
+
+    assert kinds(report) == []
+    assert report["wall"]["by"]["worker_s"] >= 0.5 * 2
+
+
+def test_a_loader_that_stays_ahead_costs_nothing(pod_node):
+    _, report = play(pod_node, scene("own_time.loader", 0.015))
+
+    assert kinds(report) == []
+
+
+def test_an_idle_server_is_idle(pod_node):
+    with netns.Namespace() as namespace:
+        _, report = play(pod_node, namespace.wrap(scene("own_time.server")))
+
+    assert kinds(report) == []
+    assert report["wall"]["by"]["idle_s"] >= 1.8
+
+
+def test_of_several_ranks_the_late_one_is_the_pods(pod_node):
+    _, report = play(pod_node, scene("own_time.ranks"))
+
+    sleeping = finding(report, "sleeping")
+    assert sleeping["seconds"] == pytest.approx(30 * 0.04, rel=0.2)
+    assert [rank["rank"] for rank in report["replicas"][0]["wall"]["ranks"]] == [0, 1]
+    assert sleeping["rank"] == 1
+
+
+def test_threads_that_fit_their_cpus_are_not_too_many_beside_neighbours(pod_node):
+    job, other = pod_node.pod(), pod_node.pod()
+    other.cgroup.set_cpu_weight(20)
+    with start_waiter(other.main, "spin", seconds=4, cpu=0):
+        run_waiter(job.main, "spin", threads=2, seconds=3, cpu="0,1")
+    other.finish()
+
+    assert [each["kind"] for each in job.finish()["findings"]] == ["cpu_neighbor"]
+
+
+def test_too_many_threads_are_judged_by_the_cpus_that_they_may_use(pod_node):
+    job = pod_node.pod()
+    run_waiter(job.main, "spin", threads=3, seconds=2, cpu=0)
+
+    evidence = finding(job.finish(), "cpu_oversubscribed")["evidence"]
+    assert "with 1 CPU to use" in evidence[0]

@@ -1,0 +1,187 @@
+"""What a loop can spend its own time on, and the shapes of job that must not mislead."""
+
+import concurrent.futures
+import ctypes
+import fcntl
+import gc
+import mmap
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from stage import compute, play, stopwatch, timed
+
+FORK = multiprocessing.get_context("fork")
+
+
+def steps(count, lose, seconds=0.02):
+    for _ in range(count):
+        compute(seconds)
+        with stopwatch():
+            lose()
+
+
+def work(seconds="2"):
+    compute(float(seconds))
+
+
+def sleeps(count="30"):
+    steps(int(count), lambda: time.sleep(0.04))
+
+
+def gpu(library, how):
+    wait = getattr(ctypes.CDLL(library), how)
+    steps(40, lambda: wait(ctypes.c_long(50_000)))
+
+
+def gpu_and_sleep(library):
+    """The library's old return addresses are still on the stack below the sleep."""
+    wait = ctypes.CDLL(library).sleep_for
+    steps(30, lambda: (wait(ctypes.c_long(1)), time.sleep(0.05)), 0.01)
+
+
+def page_faults():
+    def touch():
+        with mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE) as memory:
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            memory[::4096] = bytes(len(memory) // 4096)
+
+    until = time.monotonic() + 2
+    while time.monotonic() < until:
+        steps(1, touch, 0.005)
+
+
+def system_calls():
+    with open("/dev/urandom", "rb", buffering=0) as source:
+        buffer, until = bytearray(8 << 20), time.monotonic() + 2
+        while time.monotonic() < until:
+            steps(1, lambda: source.readinto(buffer))
+
+
+def garbage():
+    gc.disable()
+    kept = [[number] for number in range(1_000_000)]
+    until = time.monotonic() + 2.5
+    while time.monotonic() < until and kept:
+        steps(1, gc.collect, 0.04)
+
+
+def hog():
+    while True:
+        sum(range(3000))
+
+
+def gil():
+    threading.Thread(target=hog, daemon=True).start()
+    used, until = time.thread_time(), time.monotonic() + 2
+    with stopwatch():
+        while time.monotonic() < until:
+            sum(range(30000))
+            os.stat("/")  # gives up the lock, as each of a library's calls does
+    timed["lost"] -= time.thread_time() - used
+
+
+def prints():
+    steps(40, lambda: os.write(2, bytes(65536)))
+
+
+def locks(path):
+    with open(path) as file:
+        steps(1, lambda: fcntl.flock(file, fcntl.LOCK_EX), 0.3)
+
+
+def hangs():
+    compute(0.3)
+    print("hanging", flush=True)
+    threading.Event().wait()
+
+
+def hangs_on_each_other():
+    ours, theirs = socket.socketpair()
+    FORK.Process(target=lambda: (theirs.send(b"r"), theirs.recv(1)), daemon=True).start()
+    ours.recv(1)
+    compute(0.3)
+    print("hanging", flush=True)
+    ours.recv(1)
+
+
+def launcher(*command):
+    """It is a few percent busy, and older than its child."""
+    with subprocess.Popen([sys.executable, "-B", __file__, *command]) as child:
+        while child.poll() is None:
+            compute(0.003)
+            time.sleep(0.1)
+    os._exit(child.returncode)
+
+
+def pool(how):
+    tasks = [0.05] * 80
+    if how == "threads":
+        with concurrent.futures.ThreadPoolExecutor(2) as executor:
+            return list(executor.map(compute, tasks[:40]))
+    with FORK.Pool(2) as workers:
+        if how == "blocks":
+            return workers.map(compute, tasks)
+        if how == "streams":
+            return list(workers.imap_unordered(compute, tasks))
+        result = workers.map_async(compute, tasks)
+        while not result.ready():
+            time.sleep(0.01)
+
+
+def produce(batches, seconds):
+    while True:
+        compute(seconds)
+        batches.put("batch")
+
+
+def loader(seconds):
+    batches = FORK.Queue(2)
+    FORK.Process(target=produce, args=(batches, float(seconds)), daemon=True).start()
+    steps(40, batches.get, 0.03)
+
+
+def ranks():
+    """The second is late for each meeting, as it sleeps."""
+    meeting = FORK.Barrier(2)
+
+    def rank(pause):
+        for _ in range(30):
+            compute(0.03)
+            time.sleep(pause)
+            meeting.wait()
+
+    both = [FORK.Process(target=rank, args=(pause,)) for pause in (0, 0.04)]
+    for process in both:
+        process.start()
+    for process in both:
+        process.join()
+
+
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as listening:
+        threading.Timer(2, listening.shutdown).start()
+        listening.serve_forever(0.1)
+
+
+def descend(depth):
+    return descend(depth - 1) if depth else sleeps()
+
+
+def deep():
+    descend(200)
+
+
+def forks():
+    for _ in range(25):
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+
+
+play(globals())
