@@ -110,7 +110,6 @@ struct pt_regs {
 #define SYSCALL_NUMBER syscallno
 #define FIRST_ARGUMENT orig_x0
 #define INSTRUCTION_POINTER pc
-#define SIGNAL_PENDING 0x1
 #else
 struct thread_struct {
     unsigned long sp;
@@ -123,7 +122,6 @@ struct pt_regs {
 #define SYSCALL_NUMBER orig_ax
 #define FIRST_ARGUMENT di
 #define INSTRUCTION_POINTER ip
-#define SIGNAL_PENDING 0x4
 #endif
 
 typedef struct {
@@ -134,7 +132,16 @@ struct list_head {
     struct list_head *next;
 };
 
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+    sigset_t signal;
+};
+
 struct signal_struct {
+    struct sigpending shared_pending;
     struct list_head thread_head;
     atomic_t live;
     unsigned int flags;
@@ -173,12 +180,9 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
-struct thread_info {
-    unsigned long flags;
-};
-
 struct task_struct {
-    struct thread_info thread_info;
+    sigset_t blocked;
+    struct sigpending pending;
     unsigned int __state;
     void *stack;
     int nr_cpus_allowed;
@@ -386,7 +390,8 @@ struct inet_connection_sock {
 
 struct tcp_sock {
     __u32 segs_out, data_segs_out, data_segs_in, rcv_ooopack;
-    __u32 lsndtime;
+    __u32 lsndtime, rcv_wup, copied_seq;
+    __u64 tcp_wstamp_ns; /* when it last sent anything */
     __u8 nonagle : 4;
     __u32 total_retrans;
     __u32 packets_out;

@@ -7,6 +7,7 @@
 
 #include "bpf/base.bpf.h"
 #include "bpf/offcpu.h"
+#include "bpf/wall_ring.bpf.h"
 
 #define HINTS 65536
 
@@ -87,6 +88,9 @@ static __always_inline void start_slot(struct thread_slot *slot, struct task_str
     slot->sleep_reason = WAIT_REASONS;
     bpf_core_read(slot->comm, sizeof(slot->comm), &task->comm);
     slot->trail.level = first_tick_level;
+    slot->trail.next_tick_ns = next_tick(slot->since_ns, first_tick_level);
+    slot->trail.looks = LOOKS_SAVED - (first_tick_level ? 0 : LOOKS_AT_BIRTH);
+    slot->trail.seen_running = now >> TICK_SHIFT;
     slot->trail.pid = BPF_CORE_READ(task, tgid);
     slot->trail.parent = BPF_CORE_READ(task, real_parent, tgid);
     slot->trail.parent_cpu_ns = BPF_CORE_READ(task, real_parent, group_leader, se.sum_exec_runtime);

@@ -9,9 +9,6 @@
 #include "bpf/wall_place.bpf.h"
 #include "bpf/wall_target.bpf.h"
 
-/* A stack can be read only as its thread goes to sleep, before the sleep's length is known. */
-#define LOOKS_PER_TICK 5
-#define LOOKS_AT_ONE_PLACE 2
 #define UNSEEN_TICKS 16
 #define LARGEST_KERNEL_STACK 0x8000
 
@@ -23,11 +20,6 @@ struct wait_parts {
     __u64 blocked_ns, throttled_ns, holder_cgroup;
     __u32 reason, holder;
 };
-
-__noinline __u64 next_tick(__u64 now, __u64 level)
-{
-    return level <= MAX_TICK_LEVEL ? tick_after(now, level) : now + NS_PER_S;
-}
 
 static __always_inline void see_running(struct thread_slot *slot, __u64 now, __u64 flags)
 {
@@ -41,10 +33,11 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
     struct trail *trail = &slot->trail;
 
     if (now >= trail->next_tick_ns) {
+        __u64 ticks = 1 + ((now - trail->next_tick_ns) >> (TICK_SHIFT + trail->level % 8));
+        trail->looks = elapsed(ticks * LOOKS_PER_TICK, trail->looks);
         trail->next_tick_ns = next_tick(now, trail->level);
-        trail->looks = 0;
     }
-    if (trail->looks >= LOOKS_PER_TICK || trail->level > MAX_TICK_LEVEL)
+    if (trail->looks >= LOOKS_SAVED || trail->level > MAX_TICK_LEVEL)
         return;
     if (slot->state < THREAD_SLEEPING) {
         /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
@@ -54,7 +47,7 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
     }
     struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
     __u16 signature = user->sp ^ user->INSTRUCTION_POINTER;
-    if (trail->looks >= LOOKS_AT_ONE_PLACE && signature == trail->last_signature)
+    if (trail->looks >= LOOKS_PER_TICK && signature == trail->last_signature)
         return;
     trail->looks++;
     trail->last_signature = signature;
@@ -68,7 +61,8 @@ static __always_inline void send_end(const struct thread_slot *slot, struct task
 
     end.header = (struct sample_header){SAMPLE_END, slot->tid, slot->cgroup, now};
     end.wait_status = task->exit_code;
-    if (slot->trail.level != TICKS_OFF)
+    /* One that lived between two ticks is in no chain. */
+    if (slot->trail.level != TICKS_OFF && next_tick(slot->trail.born_ns, slot->trail.level) <= now)
         send_sample(&end, sizeof(end));
 }
 
@@ -124,7 +118,7 @@ int rp_wall_waking(__u64 *ctx)
     slot->trail.woken_by = timer && *timer           ? WOKEN_BY_TIMER
                            : in_call && on_its_stack ? WOKEN_BY_TASK
                                                      : WOKEN_BY_INTERRUPT;
-    if (task->thread_info.flags & SIGNAL_PENDING)
+    if ((task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) & ~task->blocked.sig[0])
         slot->trail.woken_by = WOKEN_BY_SIGNAL;
     slot->trail.waker = in_call ? waker->pid : 0;
     slot->trail.waker_cgroup = waker->cgroups->dfl_cgrp->kn->id;

@@ -48,7 +48,7 @@ struct trail {
     __u32 waker; /* also for an interrupt that came during its system call, as on loopback */
     __u8 woken_by;
     __u8 level; /* written by user space */
-    __u8 looks; /* at its stack, since the last tick */
+    __u8 looks; /* at its stack, that ticks have not yet paid for */
     __u8 records_lost;
     __u16 last_signature;
     __u16 seen_running;       /* the low bits of the tick's period */

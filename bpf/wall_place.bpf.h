@@ -26,19 +26,27 @@ struct place_search {
 BPF_TABLE(place_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct place_search, 1, 0);
 BPF_TABLE(mappings_sent, BPF_MAP_TYPE_ARRAY, __u32, struct known_mappings, KNOWN_SPACES, 0);
 
-/* `before` is the eight bytes before an address. */
-static __always_inline bool follows_call(__u64 before)
+/* Whether the instruction before `address` is a call that may leave its library. */
+static __always_inline bool follows_call(__u64 address)
 {
+    __u64 before = user_word(address - 8);
+
 #ifdef __TARGET_ARCH_arm64
     return before >> 58 == 0x25 || (before >> 32 & 0xfffffc1f) == 0xd63f0000;
 #else
 #define INDIRECT_CALL(length) ((before >> 8 * (8 - (length)) & 0x38ff) == 0x10ff)
-    return (before >> 24 & 0xff) == 0xe8 || INDIRECT_CALL(2) || INDIRECT_CALL(3) ||
-           INDIRECT_CALL(4) || INDIRECT_CALL(6);
+    if ((before >> 24 & 0xff) != 0xe8)
+        return INDIRECT_CALL(2) || INDIRECT_CALL(3) || INDIRECT_CALL(4) || INDIRECT_CALL(6);
+    /* A direct call does so through a stub that jumps, after an `endbr64` and a `bnd` or not. */
+    __u64 stub = user_word(address + ((__s64)before >> 32));
+    return (__u16)stub == 0x25ff || (__u16)(stub >> 32) == 0x25ff || (__u16)(stub >> 40) == 0x25ff;
 #endif
 }
 
-/* Libraries keep no frame pointers, so a caller is a word on the stack that follows a call. */
+/*
+ * Libraries keep no frame pointers, so a caller is a word on the stack that follows a call. Some
+ * such words are left from calls that have returned.
+ */
 __noinline int consider_caller(__u64 index)
 {
     struct place_search *search = scratch_of(&place_scratch);
@@ -48,7 +56,7 @@ __noinline int consider_caller(__u64 index)
     __u64 word = search->stack[index], count = search->native_count;
     if (count < NATIVE_FRAMES && word >> 22 && !(word >> 48) &&
         word - search->stack_address + STACK_REACH > 2ULL * STACK_REACH &&
-        follows_call(user_word(word - 8))) {
+        follows_call(word)) {
         search->place.native[count] = word;
         search->native_count++;
     }

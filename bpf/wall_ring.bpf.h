@@ -4,6 +4,14 @@
 #include "bpf/base.bpf.h"
 #include "bpf/wall.h"
 
+/*
+ * A stack can be read only as its thread goes to sleep, before the sleep's length is known. A quiet
+ * thread saves up, for the burst of brief sleeps that often comes before a long one.
+ */
+#define LOOKS_PER_TICK 3
+#define LOOKS_SAVED 32
+#define LOOKS_AT_BIRTH 6
+
 const volatile struct wall_config wall_config = {};
 __u64 samples_lost;
 
@@ -11,6 +19,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 4096); /* sized by user space */
 } samples SEC(".maps");
+
+__noinline __u64 next_tick(__u64 now, __u64 level)
+{
+    return level <= MAX_TICK_LEVEL ? tick_after(now, level) : now + NS_PER_S;
+}
 
 /* User space reads the ring every second, and is woken sooner only when it is filling up. */
 static __always_inline bool send_sample(void *sample, __u64 size)

@@ -9,6 +9,7 @@
 #include "bpf/wall_ring.bpf.h"
 
 #define KNOWN_PEERS 4096
+#define JUST_NOW_NS (10 * NS_PER_MS)
 #define POLLED_FILES 9
 #define EPOLL_FILES 16
 #define POLL_TABLE_WITHIN_WORDS 256
@@ -29,6 +30,10 @@ static __always_inline __u8 describe_tcp(struct tcp_sock *tcp, struct wait_targe
     __u32 now = bpf_jiffies64(), sent_at = BPF_CORE_READ(tcp, lsndtime);
     __u32 sent = BPF_CORE_READ(tcp, data_segs_out);
     __u32 since_ack_timer = now - BPF_CORE_READ(connection, icsk_delack_timer.expires);
+    /* Its timer has just run out, or it has just acknowledged only what it had already read. */
+    bool delayed_ack = since_ack_timer <= 2 ||
+                       (BPF_CORE_READ(tcp, rcv_wup) == BPF_CORE_READ(tcp, copied_seq) &&
+                        bpf_ktime_get_ns() - BPF_CORE_READ(tcp, tcp_wstamp_ns) < JUST_NOW_NS);
 
     target->retransmitted = BPF_CORE_READ(tcp, total_retrans);
     target->out_of_order = BPF_CORE_READ(tcp, rcv_ooopack);
@@ -38,7 +43,7 @@ static __always_inline __u8 describe_tcp(struct tcp_sock *tcp, struct wait_targe
     return (!sent && !target->segments_in) * TARGET_CONNECTING |
            (sent <= SEGMENTS_OF_FIRST_REQUEST) * TARGET_NEW |
            (BPF_CORE_READ_BITFIELD_PROBED(tcp, nonagle) & 1) * TARGET_NODELAY |
-           (since_ack_timer <= 2) * TARGET_ACK_WAS_DELAYED |
+           delayed_ack * TARGET_ACK_WAS_DELAYED |
            ((__s32)(sent_at - BPF_CORE_READ(connection, icsk_ack.lrcvtime)) > 0) *
                TARGET_OWED_REPLY;
 }

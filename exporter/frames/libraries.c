@@ -2,7 +2,7 @@
 
 #include "exporter/base/text.h"
 
-enum { PLUMBING = -1 };
+enum { PLUMBING = -1, NO_FILE = -2 };
 
 /* By prefix, since wheels rename what they bundle: libgomp-e985bcbb.so.1. */
 static const struct {
@@ -48,7 +48,7 @@ static int kind_of(const char *name)
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (text_starts_with(name, kinds[i].prefix))
             return kinds[i].kind;
-    return name[0] ? LIBRARY_OTHER : PLUMBING; /* the vDSO has no file */
+    return name[0] ? LIBRARY_OTHER : NO_FILE;
 }
 
 static struct address_space *find_space(const struct libraries *libraries, uint64_t key)
@@ -103,10 +103,13 @@ void libraries_name(const struct libraries *libraries, uint64_t key,
                     const __u64 native[NATIVE_FRAMES], struct sighting *sighting)
 {
     const struct address_space *space = find_space(libraries, key);
-    const struct mapping *mapping;
+    const struct mapping *mapping = space ? mapping_at(space, native[0]) : NULL;
+    /* Only the C library calls the vDSO, so what comes before that is stale. */
+    bool in_vdso = mapping && mapping->kind == NO_FILE;
 
     for (int i = 0; space && i < NATIVE_FRAMES && (mapping = mapping_at(space, native[i])); i++) {
-        if (mapping->kind == PLUMBING)
+        in_vdso &= mapping->kind != PLUMBING;
+        if (in_vdso || mapping->kind < 0)
             continue;
         sighting->library_kind = mapping->kind;
         memcpy(sighting->library, mapping->name, sizeof(sighting->library));

@@ -90,6 +90,8 @@ struct stretch {
     bool is_polling;    /* one of several sleeps with next to no work between them */
 };
 
+enum { REMEMBERED_WAKERS = 7 };
+
 /* What the wall account has learnt of a thread. Those of a process are its first thread's. */
 struct habits {
     uint64_t cpu_of_family_ns;             /* with that of its threads and descendants */
@@ -100,8 +102,10 @@ struct habits {
     uint64_t first_child_ended_ns;
     uint64_t used_workers_ns; /* when its stack last showed it waiting for a pool or a loader */
     uint32_t woke_parent, woken_by_parent;
-    uint32_t last_waker_tid, last_signature;
-    uint8_t last_waker;
+    struct last_waker {
+        uint32_t signature, tid;
+        uint8_t kind;
+    } last_wakers[REMEMBERED_WAKERS]; /* by signature */
     bool is_known, is_python_thread, is_python;
     uint64_t stranded_since_ns; /* as a loop; 0 while something works for it */
     uint64_t last_sleep_ns, last_sleep_cpu_ns;

@@ -1,5 +1,7 @@
 #include "exporter/record/chain.h"
 
+#define BUSY_NODE_IDLE_CPUS 0.4
+
 enum { MAX_LINKS = 12 };
 
 struct walk {
@@ -11,7 +13,7 @@ struct walk {
 };
 
 /* How well a thread's state explains why another, with no known waker, is waiting. */
-enum claim { NO_CLAIM, LISTENS, AWAITS_REPLY, HANDS_OVER, STALLED, QUEUED, WORKS };
+enum claim { NO_CLAIM, LISTENS, AWAITS_REPLY, HANDS_OVER, WORKS };
 
 static bool was_visited(const struct walk *walk, const struct thread_history *thread)
 {
@@ -39,7 +41,7 @@ static enum claim claim_of(const struct scene *scene, const struct moment *momen
     if (is_ready(moment) && has_trait(moment, TRAIT_HANDOVER))
         return HANDS_OVER;
     if (moment->state != REASON_SLEEP)
-        return moment->state == STATE_RUNNING ? WORKS : is_ready(moment) ? QUEUED : STALLED;
+        return WORKS;
     /* A heartbeat's connection is open for ever, and a collective's library listens. */
     if (stretch->awaited == AWAITS_PEER && !stretch->is_open && stretch->waker != WAKER_POD &&
         (stretch->waker != WAKER_TIMER || stretch->connection->is_lookup))
@@ -48,24 +50,29 @@ static enum claim claim_of(const struct scene *scene, const struct moment *momen
                                                                                   : NO_CLAIM;
 }
 
+/* Those with the best claim take turns, so that a pool's stalls count by their share of it. */
 static struct thread_history *find_helper(const struct walk *walk, const struct moment *waiter,
                                           enum claim least)
 {
     const struct scene *scene = walk->scene;
     bool wants_gil = waiter->sighting->awaits_gil && !walk->chain.loop.thread->habits.hands_out;
     struct thread_history *best = NULL;
+    uint64_t equals = 0;
 
-    for (size_t i = 0; i < scene->stirring_count && least <= WORKS; i++) {
+    for (size_t i = 0; i < scene->stirring_count; i++) {
         struct thread_history *thread = scene->stirring[i];
         if (was_visited(walk, thread) ||
             (wants_gil && (thread->pid != waiter->thread->pid || !thread->habits.is_python)))
             continue;
         struct moment moment = moment_of(thread, scene->tick);
         enum claim claim = claim_of(scene, &moment);
-        if (claim >= least && is_in_family(scene->pod, thread, waiter->thread->pid)) {
+        if (claim < least || !is_in_family(scene->pod, thread, waiter->thread->pid))
+            continue;
+        equals = claim > least ? 1 : equals + 1;
+        least = claim;
+        /* A tick's low bits are random. */
+        if (((scene->tick ^ thread->tid) * UINT64_C(0x9e3779b97f4a7c15) >> 32) % equals == 0)
             best = thread;
-            least = claim + 1;
-        }
     }
     return best;
 }
@@ -209,13 +216,13 @@ static enum wall_class class_of_work(const struct chain *chain)
 }
 
 /* A worker that queues behind the run's own threads is short of a CPU that does the run's work. */
-static enum wall_class class_of_end(const struct chain *chain)
+static enum wall_class class_of_end(const struct scene *scene, const struct chain *chain)
 {
     const struct moment *end = &chain->end;
 
     if (end->state > STATE_RUNNING)
         return WALL_UNEXPLAINED;
-    if (end->state == REASON_RUNQUEUE && end->stretch->holder != HELD_BY_OTHERS) {
+    if (end->state == REASON_RUNQUEUE && cause_of_queueing(scene, end) != CAUSE_NEIGHBOR) {
         if (chain->via_worker)
             return class_of_work(chain);
         if (end->thread->habits.hands_out && end->stretch->woke_ns > end->stretch->start_ns)
@@ -237,9 +244,10 @@ struct chain chain_follow(const struct scene *scene, struct thread_history *loop
         chain->phase = chain->phase ?: chain->via_gil ? PHASE_OTHER : phase_at(&link);
         chain->via_worker |=
             thread->pid != loop->pid || (thread != loop && thread->habits.is_python_thread);
-        chain->via_replica |= has_trait(&link, TRAIT_COLLECTIVE);
+        chain->via_replica |= has_trait(&link, TRAIT_COLLECTIVE) ||
+                              (loop->habits.rank && thread != loop && thread->habits.rank);
         thread = link.state == REASON_SLEEP ? follow_sleep(&walk, &link)
-                                            : end_with(&walk, class_of_end(chain));
+                                            : end_with(&walk, class_of_end(scene, chain));
     }
     return *chain;
 }
@@ -252,4 +260,17 @@ void count_ready(const struct scene *scene, int *ret_running, int *ret_ready)
         *ret_running += moment.state == STATE_RUNNING;
         *ret_ready += is_ready(&moment);
     }
+}
+
+/* Threads that fit their CPUs queue behind each other only where others have taken one of those. */
+enum cause cause_of_queueing(const struct scene *scene, const struct moment *queued)
+{
+    int running, ready;
+
+    if (queued->stretch->holder != HELD_BY_RUN)
+        return queued->stretch->holder == HELD_BY_OTHERS ? CAUSE_NEIGHBOR : CAUSE_NONE;
+    count_ready(scene, &running, &ready);
+    if (ready > queued->thread->cpus || running == 0)
+        return CAUSE_OVERSUBSCRIBED;
+    return scene->pod->idle_cpus < BUSY_NODE_IDLE_CPUS ? CAUSE_NEIGHBOR : CAUSE_NONE;
 }

@@ -24,3 +24,4 @@ struct chain {
 struct chain chain_follow(const struct scene *scene, struct thread_history *loop);
 /* How many of the pod's threads were running, and how many were ready to. */
 void count_ready(const struct scene *scene, int *ret_running, int *ret_ready);
+enum cause cause_of_queueing(const struct scene *scene, const struct moment *queued);

@@ -12,7 +12,6 @@
 #define LONGEST_START_NS (120 * NS_PER_S)
 #define MOURNING_NS (60 * NS_PER_S)
 #define LOSSY_SHARE 0.005
-#define BUSY_NODE_IDLE_CPUS 0.4
 
 enum { RESTARTS_OF_CHURN = 2, COMPILES_OF_START = 4, LEFTOVER_FRACTION = 50 };
 
@@ -20,19 +19,6 @@ bool loop_is_fed(const struct habits *habits, bool uses_pool)
 {
     return habits->turns >= 3 &&
            habits->worked >= (uses_pool ? 0.2F : 0.05F) * (habits->worked + habits->waited);
-}
-
-/* Threads that fit their CPUs queue behind each other only where others have taken one of those. */
-static enum cause cause_of_queueing(const struct scene *scene, const struct moment *queued)
-{
-    int running, ready;
-
-    if (queued->stretch->holder != HELD_BY_RUN)
-        return queued->stretch->holder == HELD_BY_OTHERS ? CAUSE_NEIGHBOR : CAUSE_NONE;
-    count_ready(scene, &running, &ready);
-    if (ready > queued->thread->cpus || running == 0)
-        return CAUSE_OVERSUBSCRIBED;
-    return scene->pod->idle_cpus < BUSY_NODE_IDLE_CPUS ? CAUSE_NEIGHBOR : CAUSE_NONE;
 }
 
 /* A barrier's spin is lost while a thread that it waits for has no CPU. */
@@ -91,9 +77,11 @@ static enum wall_detail detail_of_connection(const struct stretch *stretch, uint
     const struct connection *connection = stretch->connection;
     uint64_t length_ns = stretch->woke_ns - stretch->start_ns;
 
+    /* An attempt that is still open may not have been made again yet. */
+    bool is_dropped = is_waiting_to_resend(stretch, tick) || (stretch->is_open && length_ns >= LEAST_RESEND_NS / 2);
+
     if (connection->is_connecting)
-        return is_waiting_to_resend(stretch, tick) && connection->was_up ? DETAIL_SYN_DROPPED
-                                                                         : DETAIL_CONNECTING;
+        return is_dropped && connection->was_up ? DETAIL_SYN_DROPPED : DETAIL_CONNECTING;
     if (connection->reordered >= LOSSY_SHARE && !connection->is_sending)
         return DETAIL_DOWNLOAD_LOSS;
     if (connection->is_sending || connection->resent || length_ns < LEAST_ACK_DELAY_NS ||

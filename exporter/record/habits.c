@@ -51,24 +51,24 @@ static void merge_retries(struct thread_history *thread)
 
     for (size_t i = 0; i < thread->stretch_count; i++) {
         struct stretch *stretch = &thread->stretches[i];
+        struct last_waker *last = &habits->last_wakers[stretch->signature % REMEMBERED_WAKERS];
 
-        if (is_sleep(stretch) && has_task_waker(stretch)) {
-            habits->last_waker = stretch->waker;
-            habits->last_waker_tid = stretch->waker_tid;
-            habits->last_signature = stretch->signature;
-        } else if (is_sleep(stretch) && stretch->signature == habits->last_signature &&
-                   (stretch->is_open || stretch->is_polling || stretch->waker == WAKER_SIGNAL) &&
-                   stretch->awaited != AWAITS_TIME) {
+        if (!is_sleep(stretch) || stretch->sighting.awaits_gil)
+            continue;
+        if (has_task_waker(stretch)) {
+            *last = (struct last_waker){stretch->signature, stretch->waker_tid, stretch->waker};
+        } else if (stretch->signature == last->signature && last->kind && stretch->awaited != AWAITS_TIME &&
+                   (stretch->is_open || stretch->is_polling || stretch->waker == WAKER_SIGNAL)) {
             stretch->is_cut_off = stretch->waker == WAKER_SIGNAL;
-            stretch->waker = habits->last_waker;
-            stretch->waker_tid = habits->last_waker_tid;
+            stretch->waker = last->kind;
+            stretch->waker_tid = last->tid;
             stretch->is_guessed = true;
         }
     }
     for (size_t i = thread->stretch_count; i-- > 0;) {
         struct stretch *stretch = &thread->stretches[i];
 
-        if (!is_sleep(stretch))
+        if (!is_sleep(stretch) || stretch->sighting.awaits_gil)
             continue;
         bool is_retried = next && next->signature == stretch->signature &&
                           stretch->awaited != AWAITS_TIME &&

@@ -52,9 +52,10 @@ static bool period_open(struct period *period, const struct pod_history *pod)
     return true;
 }
 
-static bool waits_for_others(enum wall_class class)
+static bool waits_for_others(const struct chain *chain)
 {
-    return class == WALL_REPLICA || class == WALL_GPU || class == WALL_SPIN || class == WALL_IDLE;
+    return chain->via_replica || chain->class == WALL_REPLICA || chain->class == WALL_GPU ||
+           chain->class == WALL_SPIN || chain->class == WALL_IDLE;
 }
 
 /* Ranks are numbered by birth. */
@@ -65,13 +66,14 @@ static void compare_ranks(struct period *period, struct wall *wall)
     for (size_t i = 0; i < scene->pod->tick_count; i++) {
         struct loops loops = loops_at(&period->processes, scene->tick = scene->pod->ticks[i]);
 
+        for (size_t rank = 0; loops.count > 1 && rank < loops.count; rank++)
+            loops.threads[rank]->habits.rank = MAX(loops.threads[rank]->habits.rank, (int)rank + 1);
         for (size_t rank = 0; loops.count > 1 && rank < loops.count; rank++) {
             struct habits *habits = &loops.threads[rank]->habits;
-            enum wall_class class = chain_follow(scene, loops.threads[rank]).class;
+            struct chain chain = chain_follow(scene, loops.threads[rank]);
 
-            habits->rank = MAX(habits->rank, (int)rank + 1);
-            habits->ticks_at_own_work += !waits_for_others(class);
-            rank_times_add(&wall->ranks, habits->rank - 1, class, (uint64_t)period->tick_ns);
+            habits->ticks_at_own_work += !waits_for_others(&chain);
+            rank_times_add(&wall->ranks, habits->rank - 1, chain.class, (uint64_t)period->tick_ns);
         }
     }
 }

@@ -14,4 +14,4 @@ bench-diagnosis: test-deps job-pythons $(BUILD)/pythons/has-requirements-trainin
 	@tests/vm/run.py --kernel 6.12 --out $(DIAGNOSIS_OUT)/guest -- /usr/bin/python3 -B $(DIAGNOSIS) \
 		--guest --runs $(DIAGNOSIS_RUNS) --keep $(DIAGNOSIS_OUT)/guest
 	@/usr/bin/python3 -B $(DIAGNOSIS) --score $(DIAGNOSIS_OUT)/host $(DIAGNOSIS_OUT)/guest
-	@/usr/bin/python3 -B tests/bench/slow_jobs.py --keep $(DIAGNOSIS_OUT)/jobs $(SLOW_JOBS_FLAGS)
+	@$(VENV)/bin/python -B tests/bench/slow_jobs.py --keep $(DIAGNOSIS_OUT)/jobs $(SLOW_JOBS_FLAGS)

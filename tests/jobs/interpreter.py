@@ -2,14 +2,16 @@
 
 import gc
 import importlib
-import os
 import sys
 import tempfile
 import threading
 import time
+import zlib
 from pathlib import Path
 
 from stopwatch import run_case, seconds, spend_cpu, timing
+
+BLOCK = bytes(1 << 19)
 
 
 def summarise(pause_s):
@@ -22,7 +24,7 @@ def summarise(pause_s):
 def step():
     for _ in range(5):
         sum(range(100_000))
-        os.stat("/")  # gives up the lock, as each of a library's calls does
+        zlib.crc32(BLOCK)  # gives up the lock, as each of a library's calls does
 
 
 def busy_thread(bad, _):

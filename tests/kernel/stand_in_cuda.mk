@@ -5,3 +5,4 @@ $(STAND_IN_CUDA): tests/kernel/stand_in_cuda.c
 	$(CC) $(CFLAGS) -std=gnu11 $(CPPFLAGS) $(WARNINGS) -shared -fPIC -o $@ $<
 
 $(WORKLOADS): | $(STAND_IN_CUDA)
+test-programs: $(STAND_IN_CUDA)

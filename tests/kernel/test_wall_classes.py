@@ -64,7 +64,7 @@ def test_a_deep_stack_keeps_both_ends(pod_node):
 
 def test_a_loop_stuck_in_the_kernel_is_a_finding(pod_node):
     pod = pod_node.pod()
-    truth = run_waiter(pod.main, "vfork", seconds=2)
+    truth = run_waiter(pod.main, "vfork", 200_000, seconds=2)
 
     assert finding(pod.finish(), "kernel_wait")["seconds"] == pytest.approx(
         truth["blocked"], rel=0.1

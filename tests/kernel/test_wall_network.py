@@ -124,9 +124,9 @@ def test_loss_on_a_download_is_seen_though_the_far_end_retransmits(pod_node, end
     near, far = ends
     size = 1 << 17
     far.ip("link set veth0 gso_max_segs 1")
-    near.set_rules("input", "meta length > 1000 numgen inc mod 10 == 9 drop")
+    near.set_rules("input", "meta length > 1000 numgen inc mod 5 == 4 drop")
     with serving(far, lambda connection: connection.sendall(bytes(size))):
-        command = scene("network.one_connection", far.ipv4, PORT, 30, size)
+        command = scene("network.downloads", far.ipv4, PORT, size)
         truth, report = play(pod_node, near.wrap(command))
 
     assert far.counters()["TcpRetransSegs"] > 100 * near.counters()["TcpRetransSegs"]

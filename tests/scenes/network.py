@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 
 from stage import compute, play, stopwatch
 
@@ -23,10 +24,18 @@ def polled_connections(host, port):
     new_connections(host, port, timeout=30)
 
 
-def one_connection(host, port, count="30", size="2"):
+def one_connection(host, port, count="30"):
     with socket.create_connection((host, int(port))) as peer:
         for _ in range(int(count)):
             compute(0.002)
+            with stopwatch():
+                exchange(peer)
+
+
+def downloads(host, port, size):
+    until = time.monotonic() + 2
+    with socket.create_connection((host, int(port))) as peer:
+        while time.monotonic() < until:
             with stopwatch():
                 exchange(peer, int(size))
 

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from stage import compute, play, stopwatch, timed
@@ -78,11 +79,12 @@ def hog():
 
 def gil():
     threading.Thread(target=hog, daemon=True).start()
+    block = bytes(1 << 19)
     used, until = time.thread_time(), time.monotonic() + 2
     with stopwatch():
         while time.monotonic() < until:
             sum(range(30000))
-            os.stat("/")  # gives up the lock, as each of a library's calls does
+            zlib.crc32(block)  # gives up the lock, as each of a library's calls does
     timed["lost"] -= time.thread_time() - used
 
 

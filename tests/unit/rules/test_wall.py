@@ -26,7 +26,7 @@ def test_a_range_is_narrow_and_the_classes_add_up(run):
 
     (finding,) = report["findings"]
     assert 76 < finding["seconds_min"] < 80 < finding["seconds_max"] < 84
-    assert finding["summary"].startswith("33% of the run (1 min 20 s): the loop slept")
+    assert finding["summary"].startswith("33% of the run (80.0 s): the loop slept")
     assert sum(report["wall"]["by"].values()) == report["wall"]["observed_s"] == 240
     assert report["wall"]["phases"] is None
     assert run.text().index("Where the time went") < run.text().index("1. Slowed by")
