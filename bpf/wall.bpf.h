@@ -74,20 +74,20 @@ static __noinline void send_wait(struct thread_slot *slot, struct task_struct *t
 
     if (!wait || trail->level == TICKS_OFF)
         return;
-    *wait = (struct wait_sample){
-        .header = {SAMPLE_WAIT, slot->tid, slot->cgroup, slot->since_ns},
-        .woke_ns = slot->since_ns + parts->blocked_ns,
-        .unthrottled_ns = slot->since_ns + parts->blocked_ns + parts->throttled_ns,
-        .end_ns = now,
-        .cpu_ns = slot->runtime_ns,
-        .waker_cgroup = trail->waker_cgroup,
-        .holder_cgroup = parts->holder_cgroup,
-        .waker = trail->waker,
-        .cpus = task->nr_cpus_allowed,
-        .woken_by = trail->woken_by,
-        .reason = parts->reason,
-        .holder = parts->holder,
-    };
+    /* Field by field: a whole struct would be built on the stack, which calls share. */
+    wait->header = (struct sample_header){SAMPLE_WAIT, slot->tid, slot->cgroup, slot->since_ns};
+    wait->woke_ns = slot->since_ns + parts->blocked_ns;
+    wait->unthrottled_ns = wait->woke_ns + parts->throttled_ns;
+    wait->end_ns = now;
+    wait->cpu_ns = slot->runtime_ns;
+    wait->waker_cgroup = trail->waker_cgroup;
+    wait->holder_cgroup = parts->holder_cgroup;
+    wait->waker = trail->waker;
+    wait->cpus = task->nr_cpus_allowed;
+    wait->woken_by = trail->woken_by;
+    wait->reason = parts->reason;
+    wait->holder = parts->holder;
+    __builtin_memset(&wait->target, 0, sizeof(wait->target));
     if (parts->blocked_ns) {
         describe_target(as_number(task), as_number((void *)bpf_task_pt_regs(task)), &wait->target);
         note_if_peer_was_up(&wait->target, slot->cgroup, now - slot->since_ns);

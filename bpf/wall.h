@@ -20,8 +20,9 @@ static inline __attribute__((always_inline)) __u64 scramble(__u64 value)
  */
 static inline __attribute__((always_inline)) __u64 tick_in_period(__u64 period, __u64 level)
 {
-    for (; level > 0; level--)
-        period = 2 * period + (scramble(8 * period + level) & 1);
+    for (__u64 step = MAX_TICK_LEVEL; step > 0; step--)
+        if (step <= level)
+            period = 2 * period + (scramble(8 * period + step) & 1);
     return period << TICK_SHIFT | (scramble(8 * period) & ((1 << TICK_SHIFT) - 1));
 }
 

@@ -158,23 +158,27 @@ static __always_inline __u64 file_of_item(__u64 item)
     return item ? kernel_word(item + bpf_core_field_offset(struct epitem, ffd)) : 0;
 }
 
+/* Each bit of `place` but its highest is a turn, from the root down. */
+__noinline __u64 file_in_tree(__u64 item, __u64 place)
+{
+    for (int turn = 0; (1 << turn) < EPOLL_FILES && place > 1 && item; turn++, place >>= 1)
+        item = (__u64)(place & 1 ? BPF_CORE_READ((struct rb_node *)item, rb_right)
+                                 : BPF_CORE_READ((struct rb_node *)item, rb_left));
+    return file_of_item(item);
+}
+
 /* The top of the tree is looked through for a listener, and a file that is ready wins. */
 __noinline int describe_epoll(__u64 file, struct wait_target *target)
 {
     struct eventpoll *epoll = BPF_CORE_READ((struct file *)file, private_data);
-    __u64 items[EPOLL_FILES] = {0, (__u64)BPF_CORE_READ(epoll, rbr.rb_root.rb_node)}, best = 0;
+    __u64 root = (__u64)BPF_CORE_READ(epoll, rbr.rb_root.rb_node), best = 0;
     __u64 head = (__u64)epoll + bpf_core_field_offset(struct eventpoll, rdllist);
     __u64 ready = kernel_word(head);
 
-    if (!target || !items[1])
+    if (!target || !root)
         return 0;
-#pragma unroll
-    for (int i = 1; i < EPOLL_FILES / 2; i++) {
-        items[2 * (__u64)i] = (__u64)BPF_CORE_READ((struct rb_node *)items[i], rb_left);
-        items[2 * (__u64)i + 1] = (__u64)BPF_CORE_READ((struct rb_node *)items[i], rb_right);
-    }
-    for (int i = 1; i < EPOLL_FILES; i++)
-        best = better_claim(best, file_of_item(items[i]), target);
+    for (__u64 place = 1; place < EPOLL_FILES; place++)
+        best = better_claim(best, file_in_tree(root, place), target);
     if (ready != head)
         describe_file(file_of_item(ready - bpf_core_field_offset(struct epitem, rdllink)), target);
     else if (best >> 60 > 1)
