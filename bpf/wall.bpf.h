@@ -118,7 +118,8 @@ int rp_wall_waking(__u64 *ctx)
     slot->trail.woken_by = timer && *timer           ? WOKEN_BY_TIMER
                            : in_call && on_its_stack ? WOKEN_BY_TASK
                                                      : WOKEN_BY_INTERRUPT;
-    if ((task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) & ~task->blocked.sig[0])
+    if ((task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) &
+        ~task->blocked.sig[0])
         slot->trail.woken_by = WOKEN_BY_SIGNAL;
     slot->trail.waker = in_call ? waker->pid : 0;
     slot->trail.waker_cgroup = waker->cgroups->dfl_cgrp->kn->id;

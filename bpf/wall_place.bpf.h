@@ -55,8 +55,7 @@ __noinline int consider_caller(__u64 index)
         return 0;
     __u64 word = search->stack[index], count = search->native_count;
     if (count < NATIVE_FRAMES && word >> 22 && !(word >> 48) &&
-        word - search->stack_address + STACK_REACH > 2ULL * STACK_REACH &&
-        follows_call(word)) {
+        word - search->stack_address + STACK_REACH > 2ULL * STACK_REACH && follows_call(word)) {
         search->place.native[count] = word;
         search->native_count++;
     }

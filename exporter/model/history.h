@@ -17,6 +17,7 @@ enum trait {
     TRAIT_POOL = 8, /* it waits for tasks that it handed out */
     TRAIT_EVENT_LOOP = 16,
     TRAIT_HANDOVER = 32, /* it packs or unpacks what passes between processes */
+    TRAIT_TRAINS = 64,
 };
 
 /* A Python stack. Shared, and freed with its last user. */
@@ -108,6 +109,7 @@ struct habits {
     } last_wakers[REMEMBERED_WAKERS]; /* by signature */
     bool is_known, is_python_thread, is_python;
     uint64_t stranded_since_ns; /* as a loop; 0 while something works for it */
+    uint32_t last_sleep_signature;
     uint64_t last_sleep_ns, last_sleep_cpu_ns;
 
     /* As a loop: ticks in which it waited for workers, and in which it worked between such waits.

@@ -63,10 +63,16 @@ void stack_shorten(char stack[STACK_SIZE], enum stack_detail detail)
 {
     char kept[STACK_SIZE] = "";
     struct frame frame;
+    bool has_own = stack_own_frame(stack, &frame) && !frame.in_library, is_inside = true;
 
-    for (const char *cursor = stack; detail == STACK_OWN_FRAMES && stack_next(&cursor, &frame);)
-        if (!frame.in_library)
+    for (const char *cursor = stack;
+         has_own && detail >= STACK_OWN_FRAMES && stack_next(&cursor, &frame);) {
+        is_inside &= frame.in_library;
+        if (is_inside)
+            memset(kept, 0, sizeof(kept));
+        if (!frame.in_library || detail == STACK_FROM_ENTRY)
             stack_append(kept, &frame);
+    }
     if (detail != STACK_NONE && !kept[0] && stack_own_frame(stack, &frame))
         stack_append(kept, &frame);
     memcpy(stack, kept, STACK_SIZE);

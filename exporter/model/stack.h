@@ -22,7 +22,12 @@ bool stack_next(const char **cursor, struct frame *ret_frame);
 /* The user's own innermost frame, or else the innermost. False for an empty stack. */
 bool stack_own_frame(const char *stack, struct frame *ret_frame);
 
-enum stack_detail { STACK_NONE, STACK_OWN_FRAME, STACK_OWN_FRAMES };
+enum stack_detail {
+    STACK_NONE,
+    STACK_OWN_FRAME,
+    STACK_OWN_FRAMES,
+    STACK_FROM_ENTRY, /* the library's frame that the user's code called, and those outside it */
+};
 
 void stack_shorten(char stack[STACK_SIZE], enum stack_detail detail);
 json_t *stack_to_json(const char *stack);

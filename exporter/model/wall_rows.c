@@ -14,6 +14,8 @@
 #name, offsetof(struct wall_key, name), sizeof(((struct wall_key *)0)->name), privacy      \
     }
 
+enum { MAX_UNTRIMMED_ROWS = 320 };
+
 const char *const detail_names[DETAILS] = {DETAIL_ROWS(NAME_OF_ROW)};
 
 static const struct {
@@ -64,7 +66,7 @@ void wall_rows_sort(struct wall_rows *rows)
 }
 
 /* The steps by which a row gives up detail. After the last it is gone. */
-enum blur { BLUR_LIBRARIES, BLUR_CALLERS, BLUR_END, BLUR_ALL, BLUR_AWAY };
+enum blur { BLUR_LEAF, BLUR_LIBRARIES, BLUR_CALLERS, BLUR_END, BLUR_ALL, BLUR_AWAY };
 
 static void blur(struct wall_key *key, enum blur step)
 {
@@ -72,8 +74,11 @@ static void blur(struct wall_key *key, enum blur step)
         *key = (struct wall_key){key->class, key->cause, .phase = key->phase};
         return;
     }
-    stack_shorten(key->stack, step == BLUR_LIBRARIES ? STACK_OWN_FRAMES : STACK_OWN_FRAME);
-    stack_shorten(key->end_stack, step == BLUR_END ? STACK_NONE : STACK_OWN_FRAME);
+    enum stack_detail detail = step == BLUR_LEAF        ? STACK_FROM_ENTRY
+                               : step == BLUR_LIBRARIES ? STACK_OWN_FRAMES
+                                                        : STACK_OWN_FRAME;
+    stack_shorten(key->stack, detail);
+    stack_shorten(key->end_stack, step == BLUR_END ? STACK_NONE : detail);
     if (key->class == WALL_COMPUTE || key->class == WALL_WORKER)
         memset(key->library, 0, sizeof(key->library));
     if (step == BLUR_END && key->peer_name[0])
@@ -97,24 +102,30 @@ static void blur_lightest(struct wall_rows *rows, int round)
 
         if (steps >= 0)
             blur(&row->key, MIN(steps, BLUR_ALL));
-        if (steps < 2 * BLUR_AWAY)
+        if (steps < BLUR_AWAY)
             add_to(rows, row);
     }
 }
 
+static void trim(struct wall_rows *rows)
+{
+    for (int round = 0; rows->count > WALL_MAX_ROWS; round++)
+        blur_lightest(rows, round);
+}
+
+/* Not trimmed at once: a chain that will be heavy is light when it first comes. */
 void wall_rows_add(struct wall_rows *rows, const struct wall_row *row)
 {
     add_to(rows, row);
-    if (rows->count <= WALL_MAX_ROWS)
-        return;
-    for (int round = 0; rows->count > WALL_MAX_ROWS * 3 / 4; round++)
-        blur_lightest(rows, round);
+    if (rows->count > MAX_UNTRIMMED_ROWS)
+        trim(rows);
 }
 
 void wall_rows_merge(struct wall_rows *into, const struct wall_rows *from)
 {
     for (size_t i = 0; i < from->count; i++)
         wall_rows_add(into, &from->items[i]);
+    trim(into);
 }
 
 void wall_rows_done(struct wall_rows *rows)
@@ -209,6 +220,7 @@ static void add_allowed(struct wall_rows *rows, const char *text, enum privacy a
 void wall_rows_add_text(struct wall_rows *rows, const char *text)
 {
     add_allowed(rows, text, ~0U);
+    trim(rows);
 }
 
 const char *wall_rows_withhold(struct arena *arena, const char *text, enum privacy allowed)

@@ -11,7 +11,7 @@ enum { WALL_MAX_ROWS = 48 };
     ROW(NONE, "") ROW(CONNECTING, "connecting") ROW(SYN_DROPPED, "syn_dropped") \
     ROW(SENDING, "sending") ROW(NAGLE, "nagle") ROW(PEER_NAGLE, "peer_nagle") \
     ROW(DOWNLOAD_LOSS, "download_loss") ROW(STRANDED, "stranded") ROW(DEAD_WORKER, "dead_worker") \
-    ROW(HANDOVER, "handover")
+    ROW(HANDOVER, "handover") ROW(IN_TRAINING, "in_training")
 /* clang-format on */
 
 #define DETAIL_ID(id, name) DETAIL_##id,

@@ -2,7 +2,7 @@
 
 #define BUSY_NODE_IDLE_CPUS 0.4
 
-enum { MAX_LINKS = 12 };
+enum { MAX_LINKS = 12, SPARE_THREADS = 3 };
 
 struct walk {
     const struct scene *scene;
@@ -56,6 +56,9 @@ static struct thread_history *find_helper(const struct walk *walk, const struct 
 {
     const struct scene *scene = walk->scene;
     bool wants_gil = waiter->sighting->awaits_gil && !walk->chain.loop.thread->habits.hands_out;
+    /* Loaders work ahead whatever the loop does, so they do not explain a sleep of its own. */
+    bool skips_loaders = waiter->stretch->awaited == AWAITS_TIME &&
+                         phase_at(waiter) != PHASE_DATA && !has_trait(waiter, TRAIT_POOL);
     struct thread_history *best = NULL;
     uint64_t equals = 0;
 
@@ -66,7 +69,8 @@ static struct thread_history *find_helper(const struct walk *walk, const struct 
             continue;
         struct moment moment = moment_of(thread, scene->tick);
         enum claim claim = claim_of(scene, &moment);
-        if (claim < least || !is_in_family(scene->pod, thread, waiter->thread->pid))
+        if (claim < least || (skips_loaders && phase_at(&moment) == PHASE_DATA) ||
+            !is_in_family(scene->pod, thread, waiter->thread->pid))
             continue;
         equals = claim > least ? 1 : equals + 1;
         least = claim;
@@ -193,6 +197,11 @@ static struct thread_history *follow_sleep(struct walk *walk, const struct momen
     return waker ?: follow_unwoken(walk, link);
 }
 
+static bool is_spinning(const struct sighting *sighting)
+{
+    return sighting->library_kind == LIBRARY_SPIN || strcmp(sighting->call, "sched_yield") == 0;
+}
+
 static enum wall_class class_of_work(const struct chain *chain)
 {
     const struct sighting *sighting = chain->end.sighting;
@@ -209,10 +218,30 @@ static enum wall_class class_of_work(const struct chain *chain)
         return WALL_REPLICA;
     if (chain->via_worker)
         return WALL_WORKER;
-    if (sighting->library_kind == LIBRARY_SPIN || strcmp(sighting->call, "sched_yield") == 0)
+    if (is_running && is_spinning(sighting))
         return WALL_SPIN;
-    return sighting->call[0] && chain->end.thread == chain->loop.thread ? WALL_KERNEL
-                                                                        : WALL_COMPUTE;
+    return is_running && sighting->call[0] && chain->end.thread == chain->loop.thread
+               ? WALL_KERNEL
+               : WALL_COMPUTE;
+}
+
+/* A library's pool may have a few threads to spare. While they all compute, nothing is lost. */
+static bool own_pool_has_the_cpus(const struct scene *scene, const struct moment *queued)
+{
+    int running = 0, ready = 0;
+
+    for (size_t i = 0; i < scene->stirring_count; i++) {
+        struct moment moment = moment_of(scene->stirring[i], scene->tick);
+
+        ready += is_ready(&moment);
+        if (moment.state != STATE_RUNNING)
+            continue;
+        running++;
+        if (moment.thread->pid != queued->thread->pid || moment.thread->habits.is_python_thread ||
+            is_spinning(moment.sighting))
+            return false;
+    }
+    return running >= queued->thread->cpus && ready <= queued->thread->cpus + SPARE_THREADS;
 }
 
 /* A worker that queues behind the run's own threads is short of a CPU that does the run's work. */
@@ -223,7 +252,8 @@ static enum wall_class class_of_end(const struct scene *scene, const struct chai
     if (end->state > STATE_RUNNING)
         return WALL_UNEXPLAINED;
     if (end->state == REASON_RUNQUEUE && cause_of_queueing(scene, end) != CAUSE_NEIGHBOR) {
-        if (chain->via_worker)
+        if (chain->via_worker ||
+            (chain->loop.thread->habits.is_python && own_pool_has_the_cpus(scene, end)))
             return class_of_work(chain);
         if (end->thread->habits.hands_out && end->stretch->woke_ns > end->stretch->start_ns)
             return WALL_WORKER;

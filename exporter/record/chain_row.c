@@ -48,7 +48,7 @@ static enum cause cause_of_worker(const struct scene *scene, const struct chain 
     bool is_fed = chain->phase == PHASE_DATA ||
                   loop_is_fed(&loop->habits, has_trait(&chain->loop, TRAIT_POOL));
 
-    if (!is_fed && has_trait(&chain->end, TRAIT_HANDOVER)) {
+    if (!is_fed && has_trait(&chain->end, TRAIT_HANDOVER) && chain->phase != PHASE_IMPORT) {
         key->detail = DETAIL_HANDOVER;
         return CAUSE_INPUT;
     }
@@ -78,7 +78,8 @@ static enum wall_detail detail_of_connection(const struct stretch *stretch, uint
     uint64_t length_ns = stretch->woke_ns - stretch->start_ns;
 
     /* An attempt that is still open may not have been made again yet. */
-    bool is_dropped = is_waiting_to_resend(stretch, tick) || (stretch->is_open && length_ns >= LEAST_RESEND_NS / 2);
+    bool is_dropped = is_waiting_to_resend(stretch, tick) ||
+                      (stretch->is_open && length_ns >= LEAST_RESEND_NS / 2);
 
     if (connection->is_connecting)
         return is_dropped && connection->was_up ? DETAIL_SYN_DROPPED : DETAIL_CONNECTING;
@@ -159,6 +160,21 @@ static enum cause cause_of_phase(enum phase phase, bool recompiles)
     }
 }
 
+/* An interpreter that is starting or exiting has no frames. */
+static bool is_starting_up(const struct chain *chain)
+{
+    const struct sighting *sighting = chain->loop.sighting;
+
+    return chain->phase == PHASE_IMPORT ||
+           (chain->loop.thread->habits.is_python && sighting->time_ns && !sighting->place);
+}
+
+static bool starts_workers_again(const struct chain *chain)
+{
+    return chain->phase == PHASE_DATA && text_starts_with(chain->end.sighting->call, "clone") &&
+           chain->loop.thread->habits.children_ended >= RESTARTS_OF_CHURN;
+}
+
 static enum cause cause_of_chain(const struct scene *scene, const struct chain *chain,
                                  struct wall_key *key)
 {
@@ -180,11 +196,13 @@ static enum cause cause_of_chain(const struct scene *scene, const struct chain *
     case WALL_GPU:
         return by_phase;
     case WALL_KERNEL:
+        if (is_starting_up(chain) || starts_workers_again(chain))
+            return is_starting_up(chain) ? CAUSE_START : CAUSE_CHURN;
         return by_phase == CAUSE_NONE && chain->phase != PHASE_COMPILE ? CAUSE_KERNEL : by_phase;
     case WALL_GC:
         return chain->phase == PHASE_IMPORT ? CAUSE_START : CAUSE_GC;
     case WALL_DISK:
-        return chain->phase == PHASE_IMPORT ? CAUSE_START : CAUSE_DISK;
+        return is_starting_up(chain) ? CAUSE_START : CAUSE_DISK;
     case WALL_SPIN:
         cause = cause_of_spinning(scene, chain->end.thread);
         return cause == CAUSE_NONE ? by_phase : cause;
@@ -256,7 +274,7 @@ static uint64_t count_workers(const struct scene *scene, const struct chain *cha
                            : other->tid == other->pid && other->parent == end->parent &&
                                  4 * other->cpu_ns >= end->cpu_ns;
     }
-    return count;
+    return MAX(count, 1);
 }
 
 static void describe_room(const struct scene *scene, const struct chain *chain,
@@ -301,7 +319,14 @@ void chain_to_row(const struct scene *scene, const struct chain *chain, uint64_t
     key->on_event_loop =
         (int16_t)(key->cause != CAUSE_NONE && has_trait(&chain->loop, TRAIT_EVENT_LOOP) &&
                   chain->loop.stretch && !strstr(chain->loop.sighting->call, "epoll"));
+    if ((key->cause == CAUSE_EVAL || key->cause == CAUSE_CHECKPOINT) && has_trait(&chain->loop, TRAIT_TRAINS))
+        key->detail = DETAIL_IN_TRAINING;
     describe_end(chain, ret_row);
+    if (key->cause == CAUSE_START) { /* which import it was, and not each module beneath it */
+        stack_shorten(key->stack, STACK_OWN_FRAME);
+        stack_shorten(key->end_stack, STACK_OWN_FRAME);
+        memset(key->call, 0, sizeof(key->call));
+    }
     if (key->cause != CAUSE_NONE)
         describe_room(scene, chain, ret_row);
 }

@@ -26,9 +26,9 @@ static void mark_polling(struct thread_history *thread)
     for (size_t i = 0; i < thread->stretch_count; i++) {
         struct stretch *stretch = &thread->stretches[i];
 
-        if (!is_sleep(stretch))
+        if (!is_sleep(stretch) || stretch->sighting.awaits_gil)
             continue;
-        if (habits->last_sleep_ns &&
+        if (habits->last_sleep_signature == stretch->signature &&
             POLLING_FRACTION * (stretch->cpu_ns - habits->last_sleep_cpu_ns) <
                 stretch->start_ns - habits->last_sleep_ns) {
             stretch->is_polling = true;
@@ -37,6 +37,7 @@ static void mark_polling(struct thread_history *thread)
         }
         before = stretch;
         if (!stretch->is_open) {
+            habits->last_sleep_signature = stretch->signature;
             habits->last_sleep_ns = stretch->start_ns;
             habits->last_sleep_cpu_ns = stretch->cpu_ns;
         }
@@ -57,7 +58,8 @@ static void merge_retries(struct thread_history *thread)
             continue;
         if (has_task_waker(stretch)) {
             *last = (struct last_waker){stretch->signature, stretch->waker_tid, stretch->waker};
-        } else if (stretch->signature == last->signature && last->kind && stretch->awaited != AWAITS_TIME &&
+        } else if (stretch->signature == last->signature && last->kind &&
+                   stretch->awaited != AWAITS_TIME &&
                    (stretch->is_open || stretch->is_polling || stretch->waker == WAKER_SIGNAL)) {
             stretch->is_cut_off = stretch->waker == WAKER_SIGNAL;
             stretch->waker = last->kind;

@@ -186,6 +186,7 @@ static void add_rows(struct period *period, struct pod_history *pod, struct wall
     const struct thread_history *weighed = NULL;
     double weights[ROW_COLUMNS] = {0};
     struct wall_row row;
+    struct wall added = {0};
 
     for (size_t i = 0; i < pod->tick_count; i++) {
         const struct chain *chain = &period->chains[i];
@@ -202,12 +203,14 @@ static void add_rows(struct period *period, struct pod_history *pod, struct wall
         uint64_t ns = (uint64_t)weights[column_of(&chain->loop)];
         period->scene.tick = pod->ticks[i];
         chain_to_row(&period->scene, chain, ns, &row);
-        wall_add_row(wall, &row);
+        wall_add_row(&added, &row);
         wall->ticks++;
         wall->saw_python |= loop->habits.is_python || chain->end.thread->habits.is_python;
         wall->loop_cpu_ns += chain->loop.state == STATE_RUNNING ? ns : 0;
         wall->loop_sleep_ns += chain->loop.state == REASON_SLEEP ? ns : 0;
     }
+    wall_merge(wall, &added, true);
+    wall_done(&added);
 }
 
 void wall_account(struct pod_history *pod, struct wall *wall)

@@ -104,6 +104,17 @@ static bool compiles_late(const struct replica *replica)
     return false;
 }
 
+/* JAX and Keras fuse a step's parts, so training may show only as time in no phase. */
+static bool also_trains(const struct replica *replica)
+{
+    for (size_t i = 0; i < replica->sum.wall_rows.count; i++)
+        if (replica->sum.wall_rows.items[i].key.detail == DETAIL_IN_TRAINING)
+            return true;
+    return total_s(replica, TOTAL_PHASE + PHASE_BACKWARD) > 0 ||
+           total_s(replica, TOTAL_PHASE + PHASE_OTHER) + total_s(replica, TOTAL_PHASE + PHASE_FORWARD) >=
+               0.15 * seconds_of(replica->sum.observed_ns);
+}
+
 static uint64_t memory_waits(const struct replica *replica)
 {
     uint64_t count = 0;
@@ -131,11 +142,7 @@ bool cause_holds(const struct summary *summary, const struct replica *replica, e
         return compiles_late(replica);
     case CAUSE_EVAL:
     case CAUSE_CHECKPOINT:
-        /* A job that only evaluates, or converts a model, is doing its work. */
-        return total_s(replica, TOTAL_PHASE + PHASE_BACKWARD) > 0 ||
-               total_s(replica, TOTAL_PHASE + PHASE_OTHER) +
-                       total_s(replica, TOTAL_PHASE + PHASE_FORWARD) >=
-                   0.15 * observed_s;
+        return also_trains(replica); /* else evaluating, or converting a model, is its work */
     case CAUSE_SLEEPING:
     case CAUSE_DEADLOCK:
     case CAUSE_REMOTE:

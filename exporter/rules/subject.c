@@ -79,7 +79,8 @@ struct phrase place_phrase(const char *stack)
 
 bool waits_for_workers(const struct subject *subject)
 {
-    return subject->chain.key.thread[0] && subject->chain.key.detail != DETAIL_DEAD_WORKER;
+    return subject->chain.key.thread[0] && worker_count(&subject->chain) &&
+           subject->chain.key.detail != DETAIL_DEAD_WORKER;
 }
 
 bool blocks_event_loop(const struct subject *subject)

@@ -38,7 +38,7 @@ class Result:
 
 def run_line(name, wall_s, findings, note=""):
     def described(finding):
-        replica = f" on {finding['replica']}" if finding["replica"] else ""
+        replica = f" on {finding['replica']}" if finding["kind"] == "straggler" else ""
         return f"{finding['kind']}{replica} {finding['seconds']:.2f} s"
 
     found = ", ".join(map(described, findings)) or "no finding"

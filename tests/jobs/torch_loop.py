@@ -12,7 +12,7 @@ import urllib.error
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from stopwatch import run_case, spend_cpu, timing
+from stopwatch import run_case, seconds, spend_cpu, timing
 
 NEEDS_SERVER = True
 STEPS, GPU_US = 100, 25_000
@@ -73,7 +73,9 @@ def new_model(width=256):
 def train(loader, after_step=lambda model: None, waits=(), epochs=1):
     model, gpu = new_model(), ctypes.CDLL(os.environ["STAND_IN_CUDA"])
     optimizer, rows = torch.optim.SGD(model.parameters(), lr=0.01), torch.rand(128, 256)
-    for _ in range(epochs):
+    for epoch in range(epochs):
+        if epoch == 1:  # the twin starts its workers once too
+            seconds["lost"] = 0
         with timing(*waits):
             batches = iter(loader)
         while True:
