@@ -70,7 +70,7 @@ static struct sighting sighting_of(struct wall_thread *thread, const struct wait
 static enum awaited awaited_by(const struct wall_thread *thread, const struct wait_target *target)
 {
     enum call_kind call = kind_of_call(target->call);
-    bool is_accepted = target->kind == TARGET_TCP && target->local_port == thread->listening_port;
+    bool is_accepted = target->kind == TARGET_TCP && target->local_port && target->local_port == thread->listening_port;
 
     /* A thread that has polled a listener is a server's, whatever else ends its poll. */
     if (target->kind == TARGET_LISTENER || is_accepted || target->listening_port ||

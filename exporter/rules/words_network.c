@@ -29,7 +29,7 @@ void word_dns_slow(const struct subject *subject, struct finding *out)
 {
     uint64_t queries = subject->totals[TOTAL_DNS_QUERIES];
 
-    SAY(out->summary, "The run spent its time looking up names.");
+    SAY(out->summary, "%s looked up names%s.", actor_of(subject), actor_place(subject).text);
     add_line(out->evidence, "%" PRIu64 " queries took %s on average.", queries,
              DURATION(subject->totals[TOTAL_DNS_TIME] / (queries ?: 1)));
     cite_lookup(subject, "runprobe.dns.slow", out);

@@ -16,8 +16,8 @@ from support.waits import slow_fs, start_waiter
 
 DNS_DISTANCE_MS, DNS_TIMEOUT_S, TCP_TIMEOUT_S = 6, 1, 0.2
 MASTER_PORT = 23456
-REPLICAS = (("master", 0), ("worker", 0), ("worker", 1))
-SLOW_REPLICA = "worker-1"
+REPLICAS = (("master", 0), ("worker", 0))
+SLOW_REPLICA = "worker-0"
 
 
 def local(run):
@@ -49,17 +49,16 @@ def writing(run):
 
 
 def gloo(run):
-    """The last replica has a node and a CPU to itself. Its peers share the other of each."""
+    """Each replica has a node and a CPU to itself."""
     for rank, (role, index) in enumerate(REPLICAS):
-        alone = rank == len(REPLICAS) - 1
         run.add_replica(
-            node_name=NODE_NAMES[alone],
+            node_name=NODE_NAMES[rank],
             labels=_replica_labels(role, index),
             env={"WORLD_SIZE": len(REPLICAS), "RANK": rank},
         )
         run.job.rank, run.job.world_size = rank, len(REPLICAS)
-        run.job.master, run.job.cpus = ("127.0.0.1", MASTER_PORT), [CPUS[alone]]
-        run.job.steps = run.scale.steps * 2 // 5
+        run.job.master, run.job.cpus = ("127.0.0.1", MASTER_PORT), [CPUS[rank]]
+        run.job.steps = run.scale.steps * 4 // 5
 
 
 def spinning_gloo(run):
@@ -172,8 +171,7 @@ def stalled_mount(run):
 
 
 def slow_replica(run):
-    # Its peers have half a CPU each.
-    run.pod.main.set_cpu_quota(0.5 / run.scale.slowdown)
+    run.pod.main.set_cpu_quota(1 / run.scale.slowdown)
 
 
 def nothing(run):
@@ -218,18 +216,22 @@ class Case:
     finding: str | None  # the first; None for a control, which must have none
     replica: str | None = None  # the one to blame, where there are several
     guest: bool = False
+    findings: int = 1  # that the fault gives, and whose seconds are added
+    by_wall: bool = False  # the loop loses time on the CPU too, as it spins
 
     def is_right(self, findings):
         if not (self.finding and findings):
             return not (self.finding or findings)
-        first = findings[0]
-        return first["kind"] == self.finding and self.replica in (None, first["replica"])
+        return any(
+            finding["kind"] == self.finding and self.replica in (None, finding["replica"])
+            for finding in findings[: self.findings]
+        )
 
 
 CASES = {
     "cpu-quota": Case(local, cpu_quota, "cpu_throttled"),
     "neighbor": Case(local, neighbor, "cpu_neighbor"),
-    "too-many-threads": Case(local, too_many_threads, "cpu_oversubscribed"),
+    "too-many-threads": Case(local, too_many_threads, "cpu_oversubscribed", by_wall=True),
     "slow-disk": Case(local, slow_disk, "disk_slow"),
     "slow-mount": Case(mounted, slow_mount, "remote_fs_slow"),
     "memory-pressure": Case(local, memory_pressure, "memory_pressure", guest=True),
@@ -240,9 +242,9 @@ CASES = {
     "checkpoint-stall": Case(writing, checkpoint_stall, "disk_slow"),
     "stalled-mount": Case(local, stalled_mount, "hung"),
     "slow-replica": Case(gloo, slow_replica, "straggler", SLOW_REPLICA),
-    "spinning-peers": Case(spinning_gloo, slow_replica, "straggler", SLOW_REPLICA),
+    "spinning-peers": Case(spinning_gloo, slow_replica, "straggler", SLOW_REPLICA, by_wall=True),
     "healthy": Case(local, nothing, None),
     "idle-threads": Case(local, idle_threads, None),
     "hidden-slow-disk": Case(local, hidden_slow_disk, None),
-    "late-master": Case(local, late_master, "sleeping"),
+    "late-master": Case(local, late_master, "sleeping", findings=2),
 }

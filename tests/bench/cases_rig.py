@@ -71,12 +71,12 @@ class JobServer:
         return json.loads(line)
 
     def run(self, jobs):
-        """The wall time of the slowest."""
+        """The wall time of the last, and its loop's time off the CPU."""
         line = json.dumps([dataclasses.asdict(job) for job in jobs], default=str)
         print(line, file=self._process.stdin, flush=True)
-        if None in (wall_times := self._answer()):
-            raise RuntimeError(f"the job failed: its processes' wall times are {wall_times}")
-        return max(wall_times)
+        if [0, 0] in (times := self._answer()):
+            raise RuntimeError(f"the job failed: its processes' times are {times}")
+        return times[-1]
 
 
 class _Tracker(socketserver.StreamRequestHandler):
@@ -111,15 +111,15 @@ class Rig:
     server: JobServer
 
     def run(self, *preparations):
-        """One run, after each of `preparations(run)`: its wall time and its JSON report."""
+        """One run, after each of `preparations(run)`: its times and its JSON report."""
         with contextlib.ExitStack() as cleanup:
             run = Run(self, cleanup)
             for prepare in preparations:
                 prepare(run)
-            wall_s = self.server.run(run.jobs)
+            times = self.server.run(run.jobs)
             for pod in run.pods[:-1]:
                 pod.finish()
-            return wall_s, run.pods[-1].finish()
+            return times, run.pods[-1].finish()
 
 
 class Run:

@@ -1,8 +1,9 @@
 #!/usr/bin/python3
 """Runs a PyTorch job with known faults under the real agent, and scores the reports' findings.
 
-A run's slowdown is its wall time less the median of the healthy runs of the same set-up, of which
-each round has one. It fails only if it could not measure. Use a quiet machine.
+A run's slowdown is its loop's own count of its time off the CPU, or its wall time if it spins, less
+the median of the healthy runs of the same set-up, of which each round has one. It fails only if it
+could not measure. Use a quiet machine.
 """
 
 import argparse
@@ -66,17 +67,19 @@ class Benchmark:
 
     def run_round(self, number, names):
         for set_up in dict.fromkeys(CASES[name].set_up for name in names):
-            wall_s, findings = self._run(f"baseline-{set_up.__name__}-{number}", set_up)
-            self._healthy[set_up].append(wall_s)
-            print(run_line(f"baseline: {set_up.__name__}", wall_s, findings), flush=True)
+            times, findings = self._run(f"baseline-{set_up.__name__}-{number}", set_up)
+            self._healthy[set_up].append(times)
+            print(run_line(f"baseline: {set_up.__name__}", times[0], findings), flush=True)
             for name in (name for name in names if CASES[name].set_up is set_up):
                 self._run_case(number, name)
 
     def results(self):
         return [self._result(*run) for run in self._runs]
 
-    def _result(self, name, wall_s, findings):
-        return Result(name, wall_s, median(self._healthy[CASES[name].set_up]), findings)
+    def _result(self, name, times, findings):
+        clock = 0 if CASES[name].by_wall else 1
+        healthy_s = median(healthy[clock] for healthy in self._healthy[CASES[name].set_up])
+        return Result(name, times[0], times[clock] - healthy_s, findings)
 
     def _run_case(self, number, name):
         case = CASES[name]
@@ -86,10 +89,10 @@ class Benchmark:
         print(run_line(name, result.wall_s, result.findings, note), flush=True)
 
     def _run(self, label, *preparations):
-        wall_s, report = self._rig.run(*preparations)
+        times, report = self._rig.run(*preparations)
         if self._keep:
             (self._keep / f"{label}.json").write_text(json.dumps(report, indent=1))
-        return wall_s, report["findings"]
+        return times, report["findings"]
 
 
 def measure(options):

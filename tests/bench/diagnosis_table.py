@@ -13,7 +13,7 @@ HEADER = ("Case", "Expected", "Right", "Measured slowdown", "Stated time lost", 
 class Result:
     case: str
     wall_s: float
-    healthy_s: float
+    slowdown_s: float
     findings: list
 
     @property
@@ -21,12 +21,8 @@ class Result:
         return CASES[self.case].is_right(self.findings)
 
     @property
-    def slowdown_s(self):
-        return self.wall_s - self.healthy_s
-
-    @property
     def stated_s(self):
-        return self.findings[0]["seconds"] if self.findings else 0
+        return sum(finding["seconds"] for finding in self.findings[: CASES[self.case].findings])
 
     @property
     def error(self):
@@ -84,7 +80,7 @@ def _time_lost(results):
     errors = {name: median(r.error for r in group) for name, group in _by_case(results).items()}
     over = [name for name, error in errors.items() if error > MAX_ERROR]
     text = f"The time lost is within {MAX_ERROR:.0%} of the slowdown, in the median: "
-    text += f"{len(errors) - len(over)} of {len(errors)} single-replica cases on the host"
+    text += f"{len(errors) - len(over)} of {len(errors)} cases"
     text += f" (not {', '.join(over)})" if over else ""
     overall = median(r.error for r in results)
     return not over and overall <= MAX_MEDIAN_ERROR, f"{text}; {overall:.0%} over all their runs"
@@ -94,6 +90,5 @@ def targets(results):
     """(met, text) for each target that these results bear on."""
     faulty = [r for r in results if CASES[r.case].finding]
     controls = [r for r in results if not CASES[r.case].finding]
-    timed = [r for r in faulty if not (CASES[r.case].replica or CASES[r.case].guest)]
-    judged = ((_right_findings, faulty), (_quiet_controls, controls), (_time_lost, timed))
+    judged = ((_right_findings, faulty), (_quiet_controls, controls), (_time_lost, faulty))
     return [judge(group) for judge, group in judged if group]

@@ -1,7 +1,7 @@
 """Imports PyTorch once, and forks each run of the job. Its argument is a file of shards.
 
 A line of input is a JSON list of jobs, which run together. The answer is a line with each one's
-wall time in seconds, from joining its pod to its end, or null if it failed.
+wall time and its loop's time off the CPU, from joining its pod to its end, or zeros if it failed.
 """
 
 import ctypes
@@ -45,17 +45,18 @@ def timed_run(job):
     os.sched_setaffinity(0, job.cpus)
     for file in job.procs_files:
         Path(file).write_text("0")
-    joined = time.monotonic()
+    joined, used = time.monotonic(), time.thread_time()
     train(job)
-    return time.monotonic() - joined
+    wall_s = time.monotonic() - joined
+    return wall_s, wall_s - (time.thread_time() - used)
 
 
-def fork(job, wall_times, index):
+def fork(job, times, index):
     if pid := os.fork():
         return pid
     try:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        wall_times[index] = timed_run(job)
+        times[2 * index], times[2 * index + 1] = timed_run(job)
     except Exception:
         traceback.print_exc()
     finally:
@@ -63,10 +64,10 @@ def fork(job, wall_times, index):
 
 
 def run_together(jobs):
-    wall_times = memoryview(mmap.mmap(-1, len(jobs) * ctypes.sizeof(ctypes.c_double))).cast("d")
-    for pid in [fork(job, wall_times, index) for index, job in enumerate(jobs)]:
+    times = memoryview(mmap.mmap(-1, 2 * len(jobs) * ctypes.sizeof(ctypes.c_double))).cast("d")
+    for pid in [fork(job, times, index) for index, job in enumerate(jobs)]:
         os.waitpid(pid, 0)
-    return [seconds or None for seconds in wall_times]
+    return list(zip(times[::2], times[1::2], strict=True))
 
 
 def warm_up(data):

@@ -14,7 +14,7 @@ FIXES = {
     "cpu-quota": "CPU limit",
     "neighbor": "CPU request",
     "too-many-threads": "OMP_NUM_THREADS",
-    "slow-disk": "faster disk",
+    "slow-disk": "io.max",
     "slow-mount": "local disk",
     "dns-timeouts": "single-request-reopen",
     "search-path": "ndots",
