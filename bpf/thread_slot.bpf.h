@@ -89,14 +89,14 @@ static __always_inline void start_slot(struct thread_slot *slot, struct task_str
     bpf_core_read(slot->comm, sizeof(slot->comm), &task->comm);
     slot->trail.level = first_tick_level;
     slot->trail.next_tick_ns = next_tick(slot->since_ns, first_tick_level);
-    slot->trail.looks = LOOKS_SAVED - (first_tick_level ? 0 : LOOKS_AT_BIRTH);
+    slot->trail.debt = TICKS_PER_LOOK * (LOOKS_SAVED - (first_tick_level ? 0 : LOOKS_AT_BIRTH));
     slot->trail.seen_running = now >> TICK_SHIFT;
     slot->trail.pid = BPF_CORE_READ(task, tgid);
     slot->trail.parent = BPF_CORE_READ(task, real_parent, tgid);
     slot->trail.parent_cpu_ns = BPF_CORE_READ(task, real_parent, group_leader, se.sum_exec_runtime);
     slot->trail.born_ns = slot->since_ns - ran_ns;
-    slot->trail.user_ns = BPF_CORE_READ(task, utime);
-    slot->trail.system_ns = BPF_CORE_READ(task, stime);
+    slot->trail.user_us = BPF_CORE_READ(task, utime) >> 10;
+    slot->trail.system_us = BPF_CORE_READ(task, stime) >> 10;
     barrier();
     slot->state = state;
 }

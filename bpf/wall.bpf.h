@@ -9,6 +9,7 @@
 #include "bpf/wall_place.bpf.h"
 #include "bpf/wall_target.bpf.h"
 
+#define LATELY_SHIFT 32 /* 4 s */
 #define UNSEEN_TICKS 16
 #define LARGEST_KERNEL_STACK 0x8000
 
@@ -34,10 +35,13 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
 
     if (now >= trail->next_tick_ns) {
         __u64 ticks = 1 + ((now - trail->next_tick_ns) >> (TICK_SHIFT + trail->level % 8));
-        trail->looks = elapsed(ticks * LOOKS_PER_TICK, trail->looks);
+        trail->debt = elapsed(ticks, trail->debt);
+        __u64 before = trail->next_tick_ns;
         trail->next_tick_ns = next_tick(now, trail->level);
+        if ((before ^ trail->next_tick_ns) >> LATELY_SHIFT)
+            trail->signatures_seen = 0;
     }
-    if (trail->looks >= LOOKS_SAVED || trail->level > MAX_TICK_LEVEL)
+    if (trail->debt >= TICKS_PER_LOOK * LOOKS_SAVED || trail->level > MAX_TICK_LEVEL)
         return;
     if (slot->state < THREAD_SLEEPING) {
         /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
@@ -46,11 +50,11 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
         return;
     }
     struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
-    __u16 signature = user->sp ^ user->INSTRUCTION_POINTER;
-    if (trail->looks >= LOOKS_PER_TICK && signature == trail->last_signature)
+    __u32 bit = 1U << signature_of(user->sp, user->INSTRUCTION_POINTER) % 32;
+    if (trail->debt >= TICKS_PER_LOOK * LOOKS_AT_ANY_PLACE && trail->signatures_seen & bit)
         return;
-    trail->looks++;
-    trail->last_signature = signature;
+    trail->debt += TICKS_PER_LOOK;
+    trail->signatures_seen |= bit;
     send_place(slot->cgroup, now, 0);
 }
 
@@ -142,11 +146,11 @@ int rp_wall_sample(void *ctx)
     if (!slot)
         return 0;
     struct trail *trail = &slot->trail;
-    bool in_user = trail->user_ns != (__u16)task->utime;
-    if (!in_user && trail->system_ns == (__u16)task->stime)
+    bool in_user = trail->user_us != (__u8)(task->utime >> 10);
+    if (!in_user && trail->system_us == (__u8)(task->stime >> 10))
         return 0;
-    trail->user_ns = task->utime;
-    trail->system_ns = task->stime;
+    trail->user_us = task->utime >> 10;
+    trail->system_us = task->stime >> 10;
     __u64 now = task->se.cfs_rq->rq->clock;
     if (next_tick(now - wall_config.jiffy_ns, trail->level) <= now)
         see_running(slot, now, in_user ? 0 : PLACE_IN_KERNEL);

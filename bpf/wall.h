@@ -49,11 +49,11 @@ struct trail {
     __u32 waker; /* also for an interrupt that came during its system call, as on loopback */
     __u8 woken_by;
     __u8 level; /* written by user space */
-    __u8 looks; /* at its stack, that ticks have not yet paid for */
+    __u8 debt;  /* in ticks, for looks at its stack */
     __u8 records_lost;
-    __u16 last_signature;
-    __u16 seen_running;       /* the low bits of the tick's period */
-    __u16 user_ns, system_ns; /* the low bits, at the last timer */
+    __u32 signatures_seen;   /* lately: a bit for each */
+    __u16 seen_running;      /* the low bits of the tick's period */
+    __u8 user_us, system_us; /* the low bits, at the last timer */
     __u32 pid, parent;
     __u64 born_ns;
     __u64 parent_cpu_ns; /* at that time */
@@ -91,7 +91,8 @@ enum target_flag {
 /* What a sleeper waits on, as it is at the wait's end. */
 struct wait_target {
     __s32 call;
-    __u32 signature; /* the same for waits at one place in native code */
+    __u32 signature;      /* the same for waits at one place in native code */
+    __u32 first_argument; /* its low half */
     struct endpoint peer;
     __u16 local_port;
     __u16 listening_port; /* of any socket among those that it polls */
@@ -134,6 +135,8 @@ struct place_sample {
     __u64 space; /* names the address space */
     __s32 call;
     __u32 flags;
+    __u64 first_argument;
+    __u64 signature;
     __u64 native[NATIVE_FRAMES]; /* the instruction, then what may be its callers */
     struct python_frame python[PYTHON_FRAMES];
 };

@@ -130,6 +130,8 @@ __noinline int send_place(__u64 cgroup, __u64 now, __u64 flags)
     place->space = scramble(task->tgid ^ code_generation << 48) ^ task->self_exec_id;
     place->call = (__s32)user->SYSCALL_NUMBER;
     place->flags = flags;
+    place->signature = signature_of(user->sp, user->INSTRUCTION_POINTER);
+    place->first_argument = user->FIRST_ARGUMENT;
     __builtin_memset(place->native, 0, sizeof(place->native));
     place->native[0] = user->INSTRUCTION_POINTER;
     if (wall_config.reads_user_memory) {

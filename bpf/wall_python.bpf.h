@@ -191,8 +191,7 @@ static __always_inline __u32 interpreter_flags(const struct python_walk *walk,
         return (__u32)user_word(interpreter + walk->layout.collecting) == 1 ? PLACE_GC : 0;
     if (place->call != __NR_futex)
         return 0;
-    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    __u64 futex = untagged(user->FIRST_ARGUMENT);
+    __u64 futex = untagged(place->first_argument);
     /* glibc 2.41 made condition variables a word shorter. */
     return is_gil(futex - 72, interpreter) || is_gil(futex - 64, interpreter) ? PLACE_GIL : 0;
 }

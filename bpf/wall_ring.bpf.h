@@ -5,12 +5,14 @@
 #include "bpf/wall.h"
 
 /*
- * A stack can be read only as its thread goes to sleep, before the sleep's length is known. A quiet
- * thread saves up, for the burst of brief sleeps that often comes before a long one.
+ * A stack can be read only as its thread goes to sleep, before the sleep's length is known, and a
+ * look costs some microseconds. Each tick earns a thread a part of one. It saves them up for sleeps
+ * at places that it has not been seen at lately.
  */
-#define LOOKS_PER_TICK 3
-#define LOOKS_SAVED 32
-#define LOOKS_AT_BIRTH 6
+#define TICKS_PER_LOOK 4
+#define LOOKS_SAVED 48
+#define LOOKS_AT_ANY_PLACE 12
+#define LOOKS_AT_BIRTH 12
 
 const volatile struct wall_config wall_config = {};
 __u64 samples_lost;
@@ -23,6 +25,11 @@ struct {
 __noinline __u64 next_tick(__u64 now, __u64 level)
 {
     return level <= MAX_TICK_LEVEL ? tick_after(now, level) : now + NS_PER_S;
+}
+
+static __always_inline __u32 signature_of(__u64 stack_pointer, __u64 instruction_pointer)
+{
+    return scramble(stack_pointer ^ instruction_pointer << 20);
 }
 
 /* User space reads the ring every second, and is woken sooner only when it is filling up. */

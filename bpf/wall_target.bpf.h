@@ -22,7 +22,7 @@ struct peer_up {
 
 BPF_TABLE(peers_up, BPF_MAP_TYPE_ARRAY, __u32, struct peer_up, KNOWN_PEERS, 0);
 
-static __u64 poll_table_word; /* where the last was found */
+static __u8 poll_table_words[16]; /* by call: where its last was found */
 
 static __always_inline __u8 describe_tcp(struct tcp_sock *tcp, struct wait_target *target)
 {
@@ -120,15 +120,16 @@ __noinline int is_poll_table(__u64 address, __u64 task)
            (__u64)BPF_CORE_READ(table, inline_entries[0].wait.private) == address;
 }
 
-__noinline __u64 find_poll_table(__u64 task)
+__noinline __u64 find_poll_table(__u64 task, __u64 call)
 {
-    __u64 top = BPF_CORE_READ((struct task_struct *)task, THREAD_SP), word = poll_table_word;
+    __u8 *last = &poll_table_words[call % sizeof(poll_table_words)];
+    __u64 top = BPF_CORE_READ((struct task_struct *)task, THREAD_SP), word = *last;
 
     if (is_poll_table(top + 8 * word, task))
         return top + 8 * word;
     for (word = 0; word < POLL_TABLE_WITHIN_WORDS; word++) {
         if (is_poll_table(top + 8 * word, task)) {
-            poll_table_word = word;
+            *last = word;
             return top + 8 * word;
         }
     }
@@ -137,12 +138,14 @@ __noinline __u64 find_poll_table(__u64 task)
 
 __noinline int describe_poll(__u64 task, struct wait_target *target)
 {
-    struct poll_wqueues *table = (struct poll_wqueues *)find_poll_table(task);
+    if (!target)
+        return 0;
+    struct poll_wqueues *table = (struct poll_wqueues *)find_poll_table(task, target->call);
     __u64 first = (__u64)table + bpf_core_field_offset(struct poll_wqueues, inline_entries) +
                   bpf_core_field_offset(struct poll_table_entry, filp);
     __u64 size = bpf_core_type_size(struct poll_table_entry), best = 0;
 
-    if (!table || !target)
+    if (!table)
         return 0;
     __u32 count = BPF_CORE_READ(table, inline_index);
     for (__u32 i = 0; i < POLLED_FILES && i < count; i++)
@@ -197,11 +200,6 @@ static __always_inline __u64 file_of_descriptor(struct task_struct *task, __u32 
                : 0;
 }
 
-static __always_inline __u32 signature_of(struct pt_regs *user)
-{
-    return scramble(BPF_CORE_READ(user, sp)) ^ BPF_CORE_READ(user, INSTRUCTION_POINTER);
-}
-
 /* `target` starts as zeros. `registers` are the task's from user space. */
 __noinline int describe_target(__u64 task, __u64 registers, struct wait_target *target)
 {
@@ -210,10 +208,15 @@ __noinline int describe_target(__u64 task, __u64 registers, struct wait_target *
     if (!target)
         return 0;
     target->call = (__s32)BPF_CORE_READ(user, SYSCALL_NUMBER);
-    target->signature = signature_of(user);
+    target->signature =
+        signature_of(BPF_CORE_READ(user, sp), BPF_CORE_READ(user, INSTRUCTION_POINTER));
+    target->first_argument = BPF_CORE_READ(user, FIRST_ARGUMENT);
     enum call_kind kind = kind_of_call(target->call);
+    /* A poll of no files is a sleep, and has no table to look for. */
     if (kind == CALL_POLL)
-        return describe_poll(task, target);
+        return target->first_argument || target->call == __NR_restart_syscall
+                   ? describe_poll(task, target)
+                   : 0;
     __u64 file = kind == CALL_EPOLL || kind == CALL_ON_FILE
                      ? file_of_descriptor((void *)task, BPF_CORE_READ(user, FIRST_ARGUMENT))
                      : 0;

@@ -12,11 +12,12 @@
 #include "bpf/offcpu.skel.h"
 
 #define READ_INTERVAL_NS (10 * NS_PER_S)
-#define QUICK_TICKS_FOR_NS (60 * NS_PER_S)
+/* A short run needs quick ticks. They slow down as a pod passes each of these ages. */
+#define YOUNG_NS (8 * NS_PER_S)
+#define GROWN_NS (60 * NS_PER_S)
 
 enum {
     RING_SIZE = 1 << 20,
-    SLOW_TICK_LEVEL = 2,
     SAMPLES_PER_SECOND = 3000, /* the node's budget */
     MAX_SAMPLES_UNREAD = 8192,
 };
@@ -238,10 +239,9 @@ static void begin_period(struct offcpu_reader *reader, struct wall_pod *pod, uin
 {
     const struct wall_reader *wall = reader->wall;
 
-    pod->first_seen_ns = pod->first_seen_ns ?: now_ns;
-    int level =
-        MIN(wall->crowding + SLOW_TICK_LEVEL * (now_ns - pod->first_seen_ns > QUICK_TICKS_FOR_NS),
-            MAX_TICK_LEVEL);
+    pod->first_seen_ns = pod->first_seen_ns ?: pod->history.threads->born_ns ?: now_ns;
+    uint64_t age_ns = now_ns - MIN(pod->first_seen_ns, now_ns);
+    int level = MIN(wall->crowding + (age_ns > YOUNG_NS) + (age_ns > GROWN_NS), MAX_TICK_LEVEL);
     pod->level = MAX(pod->level_of_slots, level);
     pod->level_of_slots = level;
     FOR_EACH_THREAD(history, &pod->history)

@@ -18,11 +18,24 @@ static struct wall_reader *wall_of(const struct probe *probe)
     return ((struct offcpu_reader *)probe->state)->wall;
 }
 
-static void replace_sighting(struct sighting *kept, const struct sighting *sighting)
+/* The last, which is the oldest, if there is none. */
+static struct remembered_sleep *sleep_at(struct wall_thread *thread, uint32_t signature)
 {
-    place_share(sighting->place);
-    place_drop(kept->place);
-    *kept = *sighting;
+    struct remembered_sleep *sleep = thread->sleeps;
+
+    while (sleep->signature != signature && sleep + 1 < thread->sleeps + REMEMBERED_SLEEPS)
+        sleep++;
+    return sleep;
+}
+
+static struct remembered_sleep *make_newest(struct wall_thread *thread,
+                                            struct remembered_sleep *sleep)
+{
+    struct remembered_sleep moved = *sleep;
+
+    memmove(thread->sleeps + 1, thread->sleeps, (sleep - thread->sleeps) * sizeof(*sleep));
+    thread->sleeps[0] = moved;
+    return thread->sleeps;
 }
 
 static void add_place(struct wall_reader *wall, struct wall_thread *thread,
@@ -48,29 +61,33 @@ static void add_place(struct wall_reader *wall, struct wall_thread *thread,
         history_add_sighting(&thread->history, &sighting);
         return;
     }
-    place_drop(thread->last_sleep.place);
-    thread->last_sleep = sighting;
+    struct remembered_sleep *sleep = make_newest(thread, sleep_at(thread, sample->signature));
+    place_drop(sleep->sighting.place);
+    *sleep = (struct remembered_sleep){sample->signature, sighting};
+    if (sighting.awaits_gil)
+        thread->gil_futex = sample->first_argument;
 }
 
-static struct sighting sighting_of(struct wall_thread *thread, const struct wait_sample *wait)
+static struct sighting sighting_of(struct wall_thread *thread, const struct wait_target *target)
 {
-    __auto_type remembered = &thread->sleeps[wait->target.signature % REMEMBERED_SLEEPS];
+    struct remembered_sleep *sleep = sleep_at(thread, target->signature);
     struct sighting sighting = {0};
 
-    if (thread->last_sleep.time_ns == wait->header.time_ns) {
-        remembered->signature = wait->target.signature;
-        replace_sighting(&remembered->sighting, &thread->last_sleep);
-    }
-    if (remembered->signature == wait->target.signature)
-        replace_sighting(&sighting, &remembered->sighting);
-    sighting.call = call_name(wait->target.call);
+    if (sleep->signature == target->signature)
+        sighting = make_newest(thread, sleep)->sighting;
+    place_share(sighting.place);
+    sighting.call = call_name(target->call);
+    /* Its condition variable uses two futexes in turn, side by side. */
+    sighting.awaits_gil = kind_of_call(target->call) == CALL_FUTEX && thread->gil_futex &&
+                          target->first_argument / 8 == thread->gil_futex / 8;
     return sighting;
 }
 
 static enum awaited awaited_by(const struct wall_thread *thread, const struct wait_target *target)
 {
     enum call_kind call = kind_of_call(target->call);
-    bool is_accepted = target->kind == TARGET_TCP && target->local_port && target->local_port == thread->listening_port;
+    bool is_accepted = target->kind == TARGET_TCP && target->local_port &&
+                       target->local_port == thread->listening_port;
 
     /* A thread that has polled a listener is a server's, whatever else ends its poll. */
     if (target->kind == TARGET_LISTENER || is_accepted || target->listening_port ||
@@ -218,7 +235,7 @@ void wall_add_wait(const struct probe *probe, struct wall_thread *thread,
     thread->history.cpus = wait->cpus ?: thread->history.cpus;
     if (stretch.woke_ns > stretch.start_ns) {
         thread->listening_port = wait->target.listening_port ?: thread->listening_port;
-        stretch.sighting = sighting_of(thread, wait);
+        stretch.sighting = sighting_of(thread, &wait->target);
         stretch.awaited = awaited_by(thread, &wait->target);
         stretch.waker = waker_of(probe, wait);
     }

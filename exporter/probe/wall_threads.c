@@ -64,7 +64,6 @@ void wall_thread_remove(struct wall_pod *pod, struct wall_thread *thread)
 {
     HASH_DEL(pod->history.threads, &thread->history);
     history_done(&thread->history);
-    place_drop(thread->last_sleep.place);
     for (int i = 0; i < REMEMBERED_SLEEPS; i++)
         place_drop(thread->sleeps[i].sighting.place);
     free(thread);

@@ -5,7 +5,7 @@
 #include "exporter/frames/python.h"
 #include "exporter/probe/probe.h"
 
-enum { REMEMBERED_SLEEPS = 4, REMEMBERED_SOCKETS = 1024 };
+enum { REMEMBERED_SLEEPS = 8, REMEMBERED_SOCKETS = 1024 };
 
 struct wall_thread {
     struct thread_history history; /* first, so that each is the other */
@@ -14,9 +14,10 @@ struct wall_thread {
     uint64_t charged_ns[ROW_COLUMNS];
     uint8_t records_lost;
     uint16_t listening_port;
-    struct sighting last_sleep;
-    /* For a sleep whose stack was not read: by the signature of its place in native code. */
-    struct {
+    uint32_t gil_futex; /* the low half of its address */
+    /* For a sleep whose stack was not read: the latest at each place in native code, newest first.
+     */
+    struct remembered_sleep {
         uint32_t signature;
         struct sighting sighting;
     } sleeps[REMEMBERED_SLEEPS];

@@ -319,7 +319,8 @@ void chain_to_row(const struct scene *scene, const struct chain *chain, uint64_t
     key->on_event_loop =
         (int16_t)(key->cause != CAUSE_NONE && has_trait(&chain->loop, TRAIT_EVENT_LOOP) &&
                   chain->loop.stretch && !strstr(chain->loop.sighting->call, "epoll"));
-    if ((key->cause == CAUSE_EVAL || key->cause == CAUSE_CHECKPOINT) && has_trait(&chain->loop, TRAIT_TRAINS))
+    if ((key->cause == CAUSE_EVAL || key->cause == CAUSE_CHECKPOINT) &&
+        has_trait(&chain->loop, TRAIT_TRAINS))
         key->detail = DETAIL_IN_TRAINING;
     describe_end(chain, ret_row);
     if (key->cause == CAUSE_START) { /* which import it was, and not each module beneath it */

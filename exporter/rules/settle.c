@@ -111,7 +111,8 @@ static bool also_trains(const struct replica *replica)
         if (replica->sum.wall_rows.items[i].key.detail == DETAIL_IN_TRAINING)
             return true;
     return total_s(replica, TOTAL_PHASE + PHASE_BACKWARD) > 0 ||
-           total_s(replica, TOTAL_PHASE + PHASE_OTHER) + total_s(replica, TOTAL_PHASE + PHASE_FORWARD) >=
+           total_s(replica, TOTAL_PHASE + PHASE_OTHER) +
+                   total_s(replica, TOTAL_PHASE + PHASE_FORWARD) >=
                0.15 * seconds_of(replica->sum.observed_ns);
 }
 

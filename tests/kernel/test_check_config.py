@@ -55,3 +55,24 @@ def test_what_would_stop_the_agent_fails_the_check(check):
         api.write_kubeconfig({"exec": {"command": "aws"}})
         assert "'exec' is not supported" in failures()
         assert api.requests == []
+
+
+@pytest.mark.parametrize(
+    ("phases", "says"),
+    [
+        ("", None),
+        ("{eval: score, data: [next_batch, 'io/*.py:read_?'], other: }", None),
+        ("[score]", "phases must hold lines such as"),
+        ("{evaluation: score}", "phases.evaluation is no phase"),
+        ("{eval: 'score, rank'}", "write several as [a, b]"),
+        ("{eval: 'metrics.py:'}", "FUNCTION or FILE:FUNCTION"),
+        ("{eval: [{score: 1}]}", "FUNCTION or FILE:FUNCTION"),
+        (f"{{eval: {'f' * 64}}}", "63 bytes"),
+        (f"{{eval: {[f'f{i}' for i in range(65)]}}}", "more than 64 functions"),
+    ],
+)
+def test_a_mistake_among_the_phases_is_named(check, phases, says):
+    done = check(f"phases: {phases}\n", "--config-only")
+
+    assert done.returncode == bool(says)
+    assert "c.yaml:1: " in done.stderr and says in done.stderr if says else done.stderr == ""
