@@ -89,7 +89,7 @@ static __always_inline void start_slot(struct thread_slot *slot, struct task_str
     bpf_core_read(slot->comm, sizeof(slot->comm), &task->comm);
     slot->trail.level = first_tick_level;
     slot->trail.next_tick_ns = next_tick(slot->since_ns, first_tick_level);
-    slot->trail.debt = TICKS_PER_LOOK * (LOOKS_SAVED - (first_tick_level ? 0 : LOOKS_AT_BIRTH));
+    slot->trail.debt = first_tick_level ? MAX_DEBT : 0;
     slot->trail.seen_running = now >> TICK_SHIFT;
     slot->trail.pid = BPF_CORE_READ(task, tgid);
     slot->trail.parent = BPF_CORE_READ(task, real_parent, tgid);

@@ -9,7 +9,6 @@
 #include "bpf/wall_place.bpf.h"
 #include "bpf/wall_target.bpf.h"
 
-#define LATELY_SHIFT 32 /* 4 s */
 #define UNSEEN_TICKS 16
 #define LARGEST_KERNEL_STACK 0x8000
 
@@ -28,6 +27,31 @@ static __always_inline void see_running(struct thread_slot *slot, __u64 now, __u
     send_place(slot->cgroup, now, PLACE_RUNNING | flags);
 }
 
+static __always_inline bool can_spare_look(const struct trail *trail, __u64 now)
+{
+    return trail->debt <
+           DEBT_OF_EVERY_LOOK + scramble(now) % (DEBT_OF_KNOWN_PLACES - DEBT_OF_EVERY_LOOK);
+}
+
+static __always_inline void see_sleeping(struct thread_slot *slot, struct task_struct *task,
+                                         __u64 now)
+{
+    struct trail *trail = &slot->trail;
+    struct known_place *known = known_place_of(task, now);
+
+    if (!known)
+        return;
+    trail->spot = spot_at(known);
+    bool is_known = known->spots_seen >> trail->spot % 64 & 1;
+    if (is_known && !can_spare_look(trail, now))
+        return;
+    send_place(slot->cgroup, now, 0);
+    trail->spot = spot_at(known);
+    trail->was_looked_at = true;
+    trail->debt += is_known ? LOOK_AT_KNOWN_PLACE : LOOK_AT_NEW_PLACE;
+    known->spots_seen |= 1ULL << trail->spot % 64;
+}
+
 static __always_inline void wall_switch_out(struct thread_slot *slot, struct task_struct *task,
                                             __u64 now)
 {
@@ -36,26 +60,16 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
     if (now >= trail->next_tick_ns) {
         __u64 ticks = 1 + ((now - trail->next_tick_ns) >> (TICK_SHIFT + trail->level % 8));
         trail->debt = elapsed(ticks, trail->debt);
-        __u64 before = trail->next_tick_ns;
         trail->next_tick_ns = next_tick(now, trail->level);
-        if ((before ^ trail->next_tick_ns) >> LATELY_SHIFT)
-            trail->signatures_seen = 0;
     }
-    if (trail->debt >= TICKS_PER_LOOK * LOOKS_SAVED || trail->level > MAX_TICK_LEVEL)
+    trail->spot = trail->was_looked_at = 0;
+    if (trail->debt >= MAX_DEBT || trail->level > MAX_TICK_LEVEL)
         return;
-    if (slot->state < THREAD_SLEEPING) {
-        /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
-        if ((__u16)((now >> TICK_SHIFT) - trail->seen_running) > UNSEEN_TICKS << trail->level)
-            see_running(slot, now, 0);
-        return;
-    }
-    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
-    __u32 bit = 1U << signature_of(user->sp, user->INSTRUCTION_POINTER) % 32;
-    if (trail->debt >= TICKS_PER_LOOK * LOOKS_AT_ANY_PLACE && trail->signatures_seen & bit)
-        return;
-    trail->debt += TICKS_PER_LOOK;
-    trail->signatures_seen |= bit;
-    send_place(slot->cgroup, now, 0);
+    if (slot->state >= THREAD_SLEEPING)
+        see_sleeping(slot, task, now);
+    /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
+    else if ((__u16)((now >> TICK_SHIFT) - trail->seen_running) > UNSEEN_TICKS << trail->level)
+        see_running(slot, now, 0);
 }
 
 static __always_inline void send_end(const struct thread_slot *slot, struct task_struct *task,
@@ -87,6 +101,8 @@ static __noinline void send_wait(struct thread_slot *slot, struct task_struct *t
     wait->waker_cgroup = trail->waker_cgroup;
     wait->holder_cgroup = parts->holder_cgroup;
     wait->waker = trail->waker;
+    wait->spot = trail->spot;
+    wait->covers_tick = now >= trail->next_tick_ns;
     wait->cpus = task->nr_cpus_allowed;
     wait->woken_by = trail->woken_by;
     wait->reason = parts->reason;

@@ -51,7 +51,8 @@ struct trail {
     __u8 level; /* written by user space */
     __u8 debt;  /* in ticks, for looks at its stack */
     __u8 records_lost;
-    __u32 signatures_seen;   /* lately: a bit for each */
+    __u32 spot : 31; /* of its sleep: a hash of where its innermost Python frame is, and stands */
+    __u32 was_looked_at : 1;
     __u16 seen_running;      /* the low bits of the tick's period */
     __u8 user_us, system_us; /* the low bits, at the last timer */
     __u32 pid, parent;
@@ -108,9 +109,10 @@ struct wait_sample {
     __u64 woke_ns, unthrottled_ns, end_ns;
     __u64 cpu_ns; /* the thread's, so far */
     __u64 waker_cgroup, holder_cgroup;
-    __u32 waker;
+    __u32 waker, spot;
     __u16 cpus; /* that it may use */
     __u8 woken_by, reason, holder;
+    __u8 covers_tick; /* else it is sent because its stack was read */
     struct wait_target target;
 };
 
@@ -136,7 +138,6 @@ struct place_sample {
     __s32 call;
     __u32 flags;
     __u64 first_argument;
-    __u64 signature;
     __u64 native[NATIVE_FRAMES]; /* the instruction, then what may be its callers */
     struct python_frame python[PYTHON_FRAMES];
 };

@@ -7,6 +7,9 @@
 #define KNOWN_SPACES 1024
 #define KNOWN_MAPPINGS 16
 #define STACK_REACH 0x10000
+#define KNOWN_PLACES 4096
+/* Code in a larger mapping is not the C library's, so who called it does not matter. */
+#define LARGEST_C_LIBRARY (2 << 20)
 
 /* Those of one address space that user space has been told of. */
 struct known_mappings {
@@ -16,15 +19,45 @@ struct known_mappings {
     __u64 space, next;
 };
 
+/* What was found lately where one thread sleeps with one stack pointer, at one instruction. */
+struct known_place {
+    __u64 key;
+    __u64 caller_words, sum_of_callers; /* a bit for each word of the stack that is a caller */
+    __u64 frame_at, instruction_at;     /* as in a struct python_walk */
+    __u64 spots_seen;                   /* a bit for each */
+};
+
 struct place_search {
     struct place_sample place;
     struct mapping_sample mapping;
     __u64 stack[SCANNED_WORDS];
-    __u64 stack_address, native_count;
+    __u64 stack_address, native_count, caller_words, sum_of_callers, mapping_size;
 };
 
 BPF_TABLE(place_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct place_search, 1, 0);
 BPF_TABLE(mappings_sent, BPF_MAP_TYPE_ARRAY, __u32, struct known_mappings, KNOWN_SPACES, 0);
+BPF_TABLE(known_places, BPF_MAP_TYPE_ARRAY, __u32, struct known_place, KNOWN_PLACES, 0);
+
+static __always_inline struct known_place *known_place_of(struct task_struct *task, __u64 now)
+{
+    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
+    __u64 place =
+        scramble((__u64)signature_of(user->sp, user->INSTRUCTION_POINTER) << 32 | task->pid);
+    __u64 key = place + (now >> LATELY_SHIFT);
+    struct known_place *known = cached(&known_places, place, KNOWN_PLACES);
+
+    if (known && known->key != key)
+        *known = (struct known_place){.key = key};
+    return known;
+}
+
+/* Since 3.11 a frame's address follows from the sizes of all those outside it. */
+static __always_inline __u32 spot_at(const struct known_place *known)
+{
+    __u64 frame = known->frame_at ? user_word(known->frame_at) : 0;
+
+    return frame ? scramble(frame ^ user_word(frame + known->instruction_at) << 32) : 0;
+}
 
 /* Whether the instruction before `address` is a call that may leave its library. */
 static __always_inline bool follows_call(__u64 address)
@@ -47,32 +80,55 @@ static __always_inline bool follows_call(__u64 address)
  * Libraries keep no frame pointers, so a caller is a word on the stack that follows a call. Some
  * such words are left from calls that have returned.
  */
-__noinline int consider_caller(__u64 index)
+__noinline int consider_caller(__u64 index, __u64 known_words)
 {
     struct place_search *search = scratch_of(&place_scratch);
 
     if (!search || index >= SCANNED_WORDS)
         return 0;
     __u64 word = search->stack[index], count = search->native_count;
-    if (count < NATIVE_FRAMES && word >> 22 && !(word >> 48) &&
-        word - search->stack_address + STACK_REACH > 2ULL * STACK_REACH && follows_call(word)) {
-        search->place.native[count] = word;
-        search->native_count++;
-    }
+    if (count >= NATIVE_FRAMES ||
+        !(known_words ? known_words >> index & 1
+                      : word >> 22 && !(word >> 48) &&
+                            word - search->stack_address + STACK_REACH > 2ULL * STACK_REACH &&
+                            follows_call(word)))
+        return 0;
+    search->place.native[count] = word;
+    search->native_count++;
+    search->caller_words |= 1ULL << index;
+    search->sum_of_callers += word;
     return 0;
 }
 
-static __always_inline void find_callers(struct place_search *search, struct pt_regs *user)
+static __always_inline void list_callers(struct place_search *search, __u64 known_words)
+{
+    __builtin_memset(search->place.native + 1, 0, (NATIVE_FRAMES - 1) * sizeof(__u64));
+    search->native_count = 1;
+    search->caller_words = search->sum_of_callers = 0;
+    for (__u64 index = 0; index < SCANNED_WORDS; index++)
+        consider_caller(index, known_words);
+}
+
+/* Most words lead to cold pages, so the search is made only if the known callers are gone. */
+static __always_inline void find_callers(struct place_search *search, struct pt_regs *user,
+                                         struct known_place *known)
 {
     search->stack_address = user->sp;
-    search->native_count = 1;
     if (bpf_probe_read_user(search->stack, sizeof(search->stack), (void *)search->stack_address))
         return;
 #ifdef __TARGET_ARCH_arm64
     search->stack[0] = user->regs[30]; /* the link register, where a frame pointer would be */
 #endif
-    for (__u64 index = 0; index < SCANNED_WORDS; index++)
-        consider_caller(index);
+    if (known && known->caller_words) {
+        list_callers(search, known->caller_words);
+        if (search->sum_of_callers == known->sum_of_callers)
+            return;
+    }
+    list_callers(search, 0);
+    if (known) {
+        known->caller_words = search->caller_words;
+        known->sum_of_callers = search->sum_of_callers;
+    }
 }
 
 static long describe_mapping(struct task_struct *task, struct vm_area_struct *area, void *unused)
@@ -101,9 +157,12 @@ __noinline int look_up_mapping(__u64 frame)
         return false;
     if (known->space != space)
         *known = (struct known_mappings){.space = space};
-    for (int i = 0; i < KNOWN_MAPPINGS; i++)
+    for (int i = 0; i < KNOWN_MAPPINGS; i++) {
+        search->mapping_size = known->each[i].size;
         if (address - known->each[i].start < known->each[i].size)
             return false;
+    }
+    search->mapping_size = 0;
 
     struct mapping_sample *mapping = &search->mapping;
     *mapping = (struct mapping_sample){.header.type = SAMPLE_MAPPING, .space = space};
@@ -130,18 +189,26 @@ __noinline int send_place(__u64 cgroup, __u64 now, __u64 flags)
     place->space = scramble(task->tgid ^ code_generation << 48) ^ task->self_exec_id;
     place->call = (__s32)user->SYSCALL_NUMBER;
     place->flags = flags;
-    place->signature = signature_of(user->sp, user->INSTRUCTION_POINTER);
     place->first_argument = user->FIRST_ARGUMENT;
     __builtin_memset(place->native, 0, sizeof(place->native));
     place->native[0] = user->INSTRUCTION_POINTER;
+    search->mapping_size = 0;
+    /* With interrupts off, the kernel allows one search for a mapping. */
+    bool may_search = wall_config.finds_mappings && !look_up_mapping(0);
     if (wall_config.reads_user_memory) {
-        find_callers(search, user);
+        struct known_place *known = flags == PLACE_RUNNING ? NULL : known_place_of(task, now);
+
+        if (search->mapping_size <= LARGEST_C_LIBRARY)
+            find_callers(search, user, known);
         frames = read_python_frames(place);
+        const struct python_walk *walk = scratch_of(&walk_scratch);
+        if (known && walk && frames) {
+            known->frame_at = walk->frame_at;
+            known->instruction_at = walk->layout.instruction;
+        }
     }
-    /* With interrupts off, the kernel allows one search. */
-    for (__u64 frame = 0; wall_config.finds_mappings && frame < NATIVE_FRAMES; frame++)
-        if (look_up_mapping(frame))
-            break;
+    for (__u64 frame = 1; may_search && frame < NATIVE_FRAMES; frame++)
+        may_search = !look_up_mapping(frame);
     barrier_var(frames);
     if (frames <= PYTHON_FRAMES)
         send_sample(place, __builtin_offsetof(struct place_sample, python) +

@@ -11,15 +11,22 @@
 #include "bpf/wall_ring.bpf.h"
 
 #define CODES_SENT 32768
+#define RECENT_CODES 16384
+#define RECENT_CODES_OF_SPACE 512
 #define PTHREAD_KEYS 32
 #define OBJECT_WORDS 32
 #define STRING_IS_COMPACT 0x20
 #define STRING_IS_ASCII 0x40
 #define LONGEST_SWITCH_INTERVAL_US 10000000
 
+struct recent_code {
+    __u64 check, key;
+};
+
 struct python_walk {
     struct python_layout layout;
-    __u64 thread, state, frame, code_type, cgroup;
+    __u64 thread, state, frame, code_type, cgroup, space, lately;
+    __u64 frame_at; /* the address of the pointer to the innermost frame */
     struct python_frame found;
     __u64 words[OBJECT_WORDS];
     struct {
@@ -30,6 +37,8 @@ struct python_walk {
 BPF_TABLE(walk_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct python_walk, 1, 0);
 BPF_TABLE(code_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct code_sample, 1, 0);
 BPF_TABLE(codes_sent, BPF_MAP_TYPE_ARRAY, __u32, __u64, CODES_SENT, 0);
+/* By address, and a process's side by side: most of a look's cost is in cold pages. */
+BPF_TABLE(recent_codes, BPF_MAP_TYPE_ARRAY, __u32, struct recent_code, RECENT_CODES, 0);
 
 /* User space changes it when it forgets the code and the mappings that it was sent. */
 __u64 code_generation;
@@ -52,9 +61,9 @@ __noinline int python_layout_fits(__u64 state, __u64 index)
     const struct python_layout *layout = &python_layouts[index];
     if (user_word(state + layout->thread_id) != walk->thread)
         return false;
-    __u64 frame = user_word(state + layout->frame);
+    __u64 frame_at = state + layout->frame, frame = user_word(frame_at);
     if (frame && layout->nested_frame != NOT_NESTED)
-        frame = user_word(frame + layout->nested_frame);
+        frame = user_word(frame_at = frame + layout->nested_frame);
     __u64 code = frame ? untagged(user_word(frame + layout->code)) : 0;
     __u64 type = code ? user_word(code + OBJECT_TYPE_AT) : 0;
     if (!type || user_word(type + TYPE_SIZE_AT) != layout->code_size)
@@ -65,6 +74,7 @@ __noinline int python_layout_fits(__u64 state, __u64 index)
     __builtin_memcpy(&walk->layout, layout, sizeof(*layout));
     walk->state = state;
     walk->frame = frame;
+    walk->frame_at = frame_at;
     walk->code_type = type;
     return true;
 }
@@ -115,21 +125,29 @@ static __always_inline bool read_text(const struct python_walk *walk, __u64 stri
     return bpf_probe_read_user(text->characters, size, (void *)(string + data + whole - size)) == 0;
 }
 
-/* For the code object whose words the walk holds, unless user space has it. */
+static __always_inline __u32 first_line_of(const struct python_walk *walk)
+{
+    return WORD_AT(walk, walk->layout.first_line) >> walk->layout.first_line % 8 * 8;
+}
+
+/* For the code object whose words the walk holds. True once user space has it. */
 __noinline int python_send_code(void)
 {
     struct python_walk *walk = scratch_of(&walk_scratch);
     struct code_sample *code = scratch_of(&code_scratch);
     __u64 *sent = walk ? cached(&codes_sent, walk->found.code, CODES_SENT) : NULL;
 
-    if (!walk || !code || !sent || *sent == walk->found.code ||
-        !read_text(walk, WORD_AT(walk, walk->layout.name), &code->name) ||
+    if (!walk || !code || !sent)
+        return false;
+    if (*sent == walk->found.code)
+        return true;
+    if (!read_text(walk, WORD_AT(walk, walk->layout.name), &code->name) ||
         !read_text(walk, WORD_AT(walk, walk->layout.file), &code->file))
-        return 0;
+        return false;
     code->header = (struct sample_header){.type = SAMPLE_CODE, .cgroup = walk->cgroup};
     code->code = walk->found.code;
     code->minor_version = walk->layout.minor_version;
-    code->first_line = WORD_AT(walk, walk->layout.first_line) >> walk->layout.first_line % 8 * 8;
+    code->first_line = first_line_of(walk);
 
     __u64 table = WORD_AT(walk, walk->layout.line_table);
     __u64 whole = user_word(table + OBJECT_SIZE_AT), size = MIN(whole, LINE_TABLE_SIZE);
@@ -138,7 +156,7 @@ __noinline int python_send_code(void)
         !bpf_probe_read_user(code->line_table, size, (void *)(table + BYTES_DATA_AT)) &&
         send_sample(code, __builtin_offsetof(struct code_sample, line_table) + size))
         *sent = walk->found.code;
-    return 0;
+    return *sent == walk->found.code;
 }
 
 enum { WALK_ENDED, WALK_SKIPPED, WALK_FOUND };
@@ -155,13 +173,23 @@ __noinline int python_next_frame(void)
     __u64 code = untagged(WORD_AT(walk, layout->code)), at = WORD_AT(walk, layout->instruction);
 
     walk->frame = WORD_AT(walk, layout->previous);
-    if (!code || bpf_probe_read_user(walk->words, 144, (void *)code) ||
-        WORD_AT(walk, OBJECT_TYPE_AT) != walk->code_type)
-        return WALK_SKIPPED;
     if (!layout->frame_size)
         walk->found.instruction = at - code - layout->code_size;
     else
         walk->found.instruction = (__s32)at * (layout->minor_version == 10 ? 2LL : 1LL);
+
+    struct recent_code *recent =
+        cached(&recent_codes, walk->space + scramble(code) % RECENT_CODES_OF_SPACE, RECENT_CODES);
+    __u64 check = scramble(walk->space + walk->lately) ^ code;
+    if (!code || !recent)
+        return WALK_SKIPPED;
+    /* With its key in the check, an entry that two CPUs wrote at once is nobody's. */
+    walk->found.code = recent->key;
+    if (recent->check == (check ^ walk->found.code))
+        return WALK_FOUND;
+    if (bpf_probe_read_user(walk->words, 144, (void *)code) ||
+        WORD_AT(walk, OBJECT_TYPE_AT) != walk->code_type)
+        return WALK_SKIPPED;
 
     /* Addresses are used again, so the key covers what the object points to. Forks share keys. */
     __u64 key = scramble(walk->cgroup ^ code_generation << 48);
@@ -171,7 +199,9 @@ __noinline int python_next_frame(void)
     key = scramble(key ^ WORD_AT(walk, layout->line_table));
     key = scramble(key ^ WORD_AT(walk, layout->first_line));
     walk->found.code = key;
-    python_send_code();
+    /* The body of a module, of a notebook's cell or of an `exec` is soon freed. */
+    if (python_send_code() && first_line_of(walk) > 1)
+        *recent = (struct recent_code){check ^ key, key};
     return WALK_FOUND;
 }
 
@@ -205,6 +235,8 @@ static __always_inline __u64 read_python_frames(struct place_sample *place)
     if (!walk || !find_python_state(walk))
         return 0;
     walk->cgroup = place->header.cgroup;
+    walk->space = place->space;
+    walk->lately = place->header.time_ns >> LATELY_SHIFT;
     place->flags |= interpreter_flags(walk, place);
     for (; count < PYTHON_FRAMES; count++) {
         int step = python_next_frame();

@@ -6,13 +6,17 @@
 
 /*
  * A stack can be read only as its thread goes to sleep, before the sleep's length is known, and a
- * look costs some microseconds. Each tick earns a thread a part of one. It saves them up for sleeps
- * at places that it has not been seen at lately.
+ * look costs some microseconds. So it puts the thread in debt, in ticks. The deeper that is, the
+ * less likely another look at a known place, so that looks favour no part of a step.
  */
-#define TICKS_PER_LOOK 4
-#define LOOKS_SAVED 48
-#define LOOKS_AT_ANY_PLACE 12
-#define LOOKS_AT_BIRTH 12
+#define LOOK_AT_NEW_PLACE 1
+#define LOOK_AT_KNOWN_PLACE 8
+#define DEBT_OF_EVERY_LOOK 64
+#define DEBT_OF_KNOWN_PLACES 128
+#define MAX_DEBT 255
+
+/* What is cached of a thread's places and code is kept for 4 s. */
+#define LATELY_SHIFT 32
 
 const volatile struct wall_config wall_config = {};
 __u64 samples_lost;

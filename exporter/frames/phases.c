@@ -4,6 +4,7 @@
 
 #define OWN_CODE NULL
 #define LIGHTNING "?(pytorch_)lightning/?(pytorch/)"
+#define EVALUATES "@(eval|evaluate|evaluation|val|valid|validate|validation|test)"
 #define KERAS "?(tf_)keras/?(src/)"
 
 /* Patterns are the shell's, extended. The first row that fits counts. */
@@ -45,9 +46,9 @@ static const struct {
     {LIGHTNING "loops/evaluation_loop.py", "run", {.phase = PHASE_EVAL}},
     {KERAS "@(backend/*/trainer|engine/training).py", "evaluate", {.phase = PHASE_EVAL}},
     {OWN_CODE,
-     "?(_|run_|do_)@(eval|evaluate|evaluation|validate|validation)?(_model|_epoch|_loop|_step|_one_"
-     "epoch)",
+     "?(_|run_|do_)" EVALUATES "?(_@(model|epoch|loop|step|one_epoch|fn))",
      {.phase = PHASE_EVAL}},
+    {OWN_CODE, "@(evaluate_*|eval_on_*|estimate_loss)", {.phase = PHASE_EVAL}},
 
     {"torch/serialization.py", "save", {.phase = PHASE_CHECKPOINT}},
     {"torch/distributed/checkpoint/state_dict_saver.py", "save", {.phase = PHASE_CHECKPOINT}},
@@ -91,6 +92,9 @@ static const struct {
     {"joblib/externals/loky/process_executor.py",
      "_process_worker",
      {.innermost_traits = TRAIT_HANDOVER}},
+    {"@(?(multiprocessing/)queue?(s)|multiprocessing/pool|concurrent/futures/_base).py",
+     "@(empty|qsize|ready|done)",
+     {.traits = TRAIT_ASKS}},
     {"multiprocessing/pool.py", "_handle_tasks", {.traits = TRAIT_HANDOVER}},
 };
 
@@ -125,8 +129,9 @@ enum phase phase_within(enum phase outer, enum phase inner)
 
     if (inner == PHASE_IMPORT || inner == PHASE_COMPILE)
         return inner;
-    /* A transform is often a module. */
-    if (takes_in_all || inner == PHASE_OTHER || (outer == PHASE_DATA && inner == PHASE_FORWARD))
+    /* A transform is often a module, and a sample can be validated too. */
+    if (takes_in_all || inner == PHASE_OTHER ||
+        (outer == PHASE_DATA && (inner == PHASE_FORWARD || inner == PHASE_EVAL)))
         return outer == PHASE_EVAL && inner == PHASE_CHECKPOINT ? inner : outer;
     return inner;
 }

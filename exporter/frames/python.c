@@ -103,17 +103,20 @@ struct known_frame {
 
 /*
  * Of a stack of any depth: the innermost frame, the library's that the user's code called, the
- * user's innermost few, and the outermost.
+ * user's innermost few, the loader's that they are in, and the outermost.
  */
 static void condense(const struct known_frame *frames, size_t count, char stack[STACK_SIZE])
 {
-    size_t first_own = 0, own = 0;
+    size_t first_own = 0, own = 0, loader = 0;
 
+    for (size_t i = 0; i < count; i++)
+        loader = frames[i].code->meaning.phase == PHASE_DATA ? i : loader;
     while (first_own < count && frames[first_own].code->frame.in_library)
         first_own++;
     for (size_t i = 0; i < count; i++) {
         struct frame frame = frames[i].code->frame;
-        bool is_kept = frame.in_library ? i == 0 || i + 1 == first_own : own++ < OWN_FRAMES;
+        bool is_kept =
+            frame.in_library ? i == 0 || i + 1 == first_own || i == loader : own++ < OWN_FRAMES;
 
         if (!is_kept && i + 1 < count)
             continue;

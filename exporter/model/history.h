@@ -18,6 +18,7 @@ enum trait {
     TRAIT_EVENT_LOOP = 16,
     TRAIT_HANDOVER = 32, /* it packs or unpacks what passes between processes */
     TRAIT_TRAINS = 64,
+    TRAIT_ASKS = 128, /* whether a result is ready, as a busy wait does */
 };
 
 /* A Python stack. Shared, and freed with its last user. */
@@ -101,7 +102,7 @@ struct habits {
     char lost_worker[48];                  /* which, and how */
     uint32_t children_ended, elders_ended; /* the latter: the parent's count at its birth */
     uint64_t first_child_ended_ns;
-    uint64_t used_workers_ns; /* when its stack last showed it waiting for a pool or a loader */
+    uint64_t led_ns; /* when it was last seen to wait for a pool, a loader or a GPU */
     uint32_t woke_parent, woken_by_parent;
     struct last_waker {
         uint32_t signature, tid;

@@ -48,15 +48,24 @@ bool stack_next(const char **cursor, struct frame *ret_frame)
     return true;
 }
 
+/* Libraries too make code from strings. A comprehension or a module says less than a function. */
+static int merit_of(const struct frame *frame)
+{
+    return frame->in_library ? 1 : 2 + 2 * (frame->file[0] != '<') + (frame->function[0] != '<');
+}
+
 bool stack_own_frame(const char *stack, struct frame *ret_frame)
 {
-    for (const char *cursor = stack; stack_next(&cursor, ret_frame);)
-        if (!ret_frame->in_library && ret_frame->function[0] != '<')
-            return true;
-    for (const char *cursor = stack; stack_next(&cursor, ret_frame);)
-        if (!ret_frame->in_library)
-            return true;
-    return stack_next(&stack, ret_frame);
+    struct frame frame;
+    int best = 0;
+
+    while (stack_next(&stack, &frame)) {
+        if (merit_of(&frame) > best) {
+            best = merit_of(&frame);
+            *ret_frame = frame;
+        }
+    }
+    return best;
 }
 
 void stack_shorten(char stack[STACK_SIZE], enum stack_detail detail)

@@ -12,9 +12,6 @@
 #include "bpf/offcpu.skel.h"
 
 #define READ_INTERVAL_NS (10 * NS_PER_S)
-/* A short run needs quick ticks. They slow down as a pod passes each of these ages. */
-#define YOUNG_NS (8 * NS_PER_S)
-#define GROWN_NS (60 * NS_PER_S)
 
 enum {
     RING_SIZE = 1 << 20,
@@ -117,6 +114,7 @@ static void note_open_wait(struct probe *probe, struct wall_thread *thread,
     wait->woke_ns = is_asleep ? now_ns : slot->since_ns;
     wait->unthrottled_ns = slot->state == THREAD_QUEUED ? slot->since_ns : now_ns;
     wait->cpu_ns = slot->runtime_ns;
+    wait->spot = slot->trail.spot;
     wait->reason = reason;
     wait->holder = HOLDER_OWN_CGROUP;
 }
@@ -234,6 +232,12 @@ static bool account(const struct probe *probe, struct wall_pod *pod, uint64_t no
     return true;
 }
 
+/* A short run needs quick ticks. */
+static int level_at_age(uint64_t ns)
+{
+    return (ns > 8 * NS_PER_S) + (ns > 32 * NS_PER_S) + (ns > 128 * NS_PER_S);
+}
+
 /* Slots that are told to tick faster still wait for the slow tick that they had in mind. */
 static void begin_period(struct offcpu_reader *reader, struct wall_pod *pod, uint64_t now_ns)
 {
@@ -241,7 +245,7 @@ static void begin_period(struct offcpu_reader *reader, struct wall_pod *pod, uin
 
     pod->first_seen_ns = pod->first_seen_ns ?: pod->history.threads->born_ns ?: now_ns;
     uint64_t age_ns = now_ns - MIN(pod->first_seen_ns, now_ns);
-    int level = MIN(wall->crowding + (age_ns > YOUNG_NS) + (age_ns > GROWN_NS), MAX_TICK_LEVEL);
+    int level = MIN(wall->crowding + level_at_age(age_ns), MAX_TICK_LEVEL);
     pod->level = MAX(pod->level_of_slots, level);
     pod->level_of_slots = level;
     FOR_EACH_THREAD(history, &pod->history)

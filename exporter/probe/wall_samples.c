@@ -18,26 +18,6 @@ static struct wall_reader *wall_of(const struct probe *probe)
     return ((struct offcpu_reader *)probe->state)->wall;
 }
 
-/* The last, which is the oldest, if there is none. */
-static struct remembered_sleep *sleep_at(struct wall_thread *thread, uint32_t signature)
-{
-    struct remembered_sleep *sleep = thread->sleeps;
-
-    while (sleep->signature != signature && sleep + 1 < thread->sleeps + REMEMBERED_SLEEPS)
-        sleep++;
-    return sleep;
-}
-
-static struct remembered_sleep *make_newest(struct wall_thread *thread,
-                                            struct remembered_sleep *sleep)
-{
-    struct remembered_sleep moved = *sleep;
-
-    memmove(thread->sleeps + 1, thread->sleeps, (sleep - thread->sleeps) * sizeof(*sleep));
-    thread->sleeps[0] = moved;
-    return thread->sleeps;
-}
-
 static void add_place(struct wall_reader *wall, struct wall_thread *thread,
                       const struct place_sample *sample, size_t size)
 {
@@ -57,30 +37,10 @@ static void add_place(struct wall_reader *wall, struct wall_thread *thread,
         thread->history.habits.is_python_thread = sighting.place->traits & TRAIT_THREAD;
         memcpy(thread->history.purpose, sighting.place->purpose, sizeof(sighting.place->purpose));
     }
-    if (sample->flags & PLACE_RUNNING) {
+    if (sample->flags & PLACE_RUNNING)
         history_add_sighting(&thread->history, &sighting);
-        return;
-    }
-    struct remembered_sleep *sleep = make_newest(thread, sleep_at(thread, sample->signature));
-    place_drop(sleep->sighting.place);
-    *sleep = (struct remembered_sleep){sample->signature, sighting};
-    if (sighting.awaits_gil)
-        thread->gil_futex = sample->first_argument;
-}
-
-static struct sighting sighting_of(struct wall_thread *thread, const struct wait_target *target)
-{
-    struct remembered_sleep *sleep = sleep_at(thread, target->signature);
-    struct sighting sighting = {0};
-
-    if (sleep->signature == target->signature)
-        sighting = make_newest(thread, sleep)->sighting;
-    place_share(sighting.place);
-    sighting.call = call_name(target->call);
-    /* Its condition variable uses two futexes in turn, side by side. */
-    sighting.awaits_gil = kind_of_call(target->call) == CALL_FUTEX && thread->gil_futex &&
-                          target->first_argument / 8 == thread->gil_futex / 8;
-    return sighting;
+    else
+        sleeps_add_look(&thread->sleeps, &sighting, sample->first_argument);
 }
 
 static enum awaited awaited_by(const struct wall_thread *thread, const struct wait_target *target)
@@ -235,7 +195,13 @@ void wall_add_wait(const struct probe *probe, struct wall_thread *thread,
     thread->history.cpus = wait->cpus ?: thread->history.cpus;
     if (stretch.woke_ns > stretch.start_ns) {
         thread->listening_port = wait->target.listening_port ?: thread->listening_port;
-        stretch.sighting = sighting_of(thread, &wait->target);
+        stretch.sighting = sleeps_sighting_of(&thread->sleeps, wait);
+    }
+    if (!wait->covers_tick && !is_open) {
+        place_drop(stretch.sighting.place);
+        return;
+    }
+    if (stretch.woke_ns > stretch.start_ns) {
         stretch.awaited = awaited_by(thread, &wait->target);
         stretch.waker = waker_of(probe, wait);
     }

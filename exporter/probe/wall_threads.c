@@ -64,8 +64,7 @@ void wall_thread_remove(struct wall_pod *pod, struct wall_thread *thread)
 {
     HASH_DEL(pod->history.threads, &thread->history);
     history_done(&thread->history);
-    for (int i = 0; i < REMEMBERED_SLEEPS; i++)
-        place_drop(thread->sleeps[i].sighting.place);
+    sleeps_done(&thread->sleeps);
     free(thread);
 }
 

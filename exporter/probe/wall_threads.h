@@ -4,8 +4,9 @@
 #include "exporter/frames/libraries.h"
 #include "exporter/frames/python.h"
 #include "exporter/probe/probe.h"
+#include "exporter/probe/wall_sleeps.h"
 
-enum { REMEMBERED_SLEEPS = 8, REMEMBERED_SOCKETS = 1024 };
+enum { REMEMBERED_SOCKETS = 1024 };
 
 struct wall_thread {
     struct thread_history history; /* first, so that each is the other */
@@ -14,13 +15,7 @@ struct wall_thread {
     uint64_t charged_ns[ROW_COLUMNS];
     uint8_t records_lost;
     uint16_t listening_port;
-    uint32_t gil_futex; /* the low half of its address */
-    /* For a sleep whose stack was not read: the latest at each place in native code, newest first.
-     */
-    struct remembered_sleep {
-        uint32_t signature;
-        struct sighting sighting;
-    } sleeps[REMEMBERED_SLEEPS];
+    struct sleeps sleeps;
     struct wait_sample open_wait; /* none while its time is 0 */
 };
 

@@ -57,7 +57,7 @@ static struct thread_history *find_helper(const struct walk *walk, const struct 
     const struct scene *scene = walk->scene;
     bool wants_gil = waiter->sighting->awaits_gil && !walk->chain.loop.thread->habits.hands_out;
     /* Loaders work ahead whatever the loop does, so they do not explain a sleep of its own. */
-    bool skips_loaders = waiter->stretch->awaited == AWAITS_TIME &&
+    bool skips_loaders = waiter->stretch && waiter->stretch->awaited == AWAITS_TIME &&
                          phase_at(waiter) != PHASE_DATA && !has_trait(waiter, TRAIT_POOL);
     struct thread_history *best = NULL;
     uint64_t equals = 0;
@@ -277,7 +277,9 @@ struct chain chain_follow(const struct scene *scene, struct thread_history *loop
         chain->via_replica |= has_trait(&link, TRAIT_COLLECTIVE) ||
                               (loop->habits.rank && thread != loop && thread->habits.rank);
         thread = link.state == REASON_SLEEP ? follow_sleep(&walk, &link)
-                                            : end_with(&walk, class_of_end(scene, chain));
+                 : walk.links == 1 && is_busy_waiting(&link)
+                     ? find_helper(&walk, &link, AWAITS_REPLY) ?: end_with(&walk, WALL_SPIN)
+                     : end_with(&walk, class_of_end(scene, chain));
     }
     return *chain;
 }

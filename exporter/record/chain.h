@@ -8,6 +8,7 @@ struct scene {
     const struct processes *processes;
     struct thread_history **stirring; /* all but those that slept through the period on nothing */
     size_t stirring_count;
+    double busy_cpus; /* by the pod, on average */
     uint64_t tick;
 };
 

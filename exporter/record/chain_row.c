@@ -42,7 +42,11 @@ static enum cause cause_of_worker(const struct scene *scene, const struct chain 
 {
     const struct thread_history *loop = chain->loop.thread;
     const struct thread_history *process = leader_of(scene->pod, chain->end.thread);
-    bool is_starting = process && process != loop &&
+    /* Nothing shows when a worker first delivers to a loop that polls. */
+    bool polls = chain->loop.state != REASON_SLEEP || chain->loop.stretch->awaited == AWAITS_TIME;
+    /* Another program, run for one task, does its work before it first delivers. */
+    bool is_starting = !polls && process && process->pid != loop->pid &&
+                       (process->habits.is_python || strcmp(process->name, loop->name) == 0) &&
                        scene->tick - process->born_ns < LONGEST_START_NS &&
                        scene->tick <= (process->habits.delivered_ns ?: UINT64_MAX);
     bool is_fed = chain->phase == PHASE_DATA ||
@@ -288,7 +292,7 @@ static void describe_room(const struct scene *scene, const struct chain *chain,
         chain->via_worker ? row->amounts[AMOUNT_TIME] * count_workers(scene, chain) : 0;
     row->amounts[AMOUNT_IDLE_CPUS] =
         (uint64_t)((double)row->amounts[AMOUNT_TIME] *
-                   fmax(fmin(scene->pod->idle_cpus, cpus - running), 0));
+                   fmax(fmin(scene->pod->idle_cpus + scene->busy_cpus, cpus) - running, 0));
 }
 
 void chain_to_row(const struct scene *scene, const struct chain *chain, uint64_t ns,

@@ -99,8 +99,9 @@ static void count_wake_ups(const struct pod_history *pod, struct thread_history 
                                            : NULL;
         const struct place *place = stretch->sighting.place;
 
-        if (place && (place->traits & TRAIT_POOL || place->phase == PHASE_DATA))
-            process->habits.used_workers_ns = MAX(process->habits.used_workers_ns, stretch->end_ns);
+        if (stretch->sighting.library_kind == LIBRARY_GPU ||
+            (place && (place->traits & TRAIT_POOL || place->phase == PHASE_DATA)))
+            process->habits.led_ns = MAX(process->habits.led_ns, stretch->end_ns);
         if (!waker || waker->pid == thread->pid || !(waker = leader_of(pod, waker)))
             continue;
         waker->habits.delivered_ns =

@@ -8,9 +8,13 @@
 
 /* A launcher uses less than this part of its child's CPU time, and a rank more of the busiest's. */
 enum { LAUNCHER_FRACTION = 4, RELAY_FRACTION = 100, RANK_FRACTION = 4, TALKATIVE = 2 };
+/* A thread drives its process with this many times the CPU time of each other Python thread. */
+enum { DRIVER_TIMES = 10, LEAST_DRIVER_PERCENT = 2 };
 
 struct process {
     struct thread_history *leader, *parent;
+    struct thread_history *driver; /* a thread that the leader started for the loop, or NULL */
+    uint64_t runner_up_ns;
     struct process *parent_process;
     bool is_launched;
     bool is_candidate, has_stood_aside; /* at the tick in hand */
@@ -24,16 +28,95 @@ static int older_first(const void *left, const void *right)
     return COMPARE(a->born_ns, b->born_ns) ?: COMPARE(a->tid, b->tid);
 }
 
+static struct process *process_of(const struct processes *processes, struct thread_history *leader)
+{
+    return leader ? bsearch(&(struct process){.leader = leader}, processes->items, processes->count,
+                            sizeof(struct process), older_first)
+                  : NULL;
+}
+
+static void note_busiest(struct process *process, struct thread_history *thread)
+{
+    if (!process->driver || thread->cpu_ns > process->driver->cpu_ns)
+        thread = TAKE_OR(process->driver, thread);
+    process->runner_up_ns = MAX(process->runner_up_ns, thread ? thread->cpu_ns : 0);
+}
+
+/* A leader that threads keep waking, or that keeps working, is fed by them. */
+static bool is_driven(const struct pod_history *pod, const struct process *process)
+{
+    const struct thread_history *leader = process->leader, *driver = process->driver;
+    uint64_t age_ns = MIN(driver->ended_ns, pod->end_ns) - driver->born_ns;
+    uint64_t ended_ns = MIN(driver->ended_ns, pod->end_ns), first_cpu_ns = 0, last_cpu_ns = 0;
+    size_t wakings = 0;
+
+    for (const struct stretch *stretch = leader->stretches;
+         stretch && stretch < leader->stretches + leader->stretch_count; stretch++) {
+        if (stretch->end_ns <= driver->born_ns || stretch->start_ns >= ended_ns)
+            continue;
+        wakings +=
+            stretch->waker == WAKER_POD && !stretch->is_guessed && !stretch->sighting.awaits_gil;
+        first_cpu_ns = first_cpu_ns ?: stretch->cpu_ns;
+        last_cpu_ns = stretch->cpu_ns;
+    }
+    return wakings <= TALKATIVE && 100 * driver->cpu_ns >= LEAST_DRIVER_PERCENT * age_ns &&
+           driver->cpu_ns >= DRIVER_TIMES * process->runner_up_ns &&
+           driver->times[0] >= DRIVER_TIMES * (last_cpu_ns - first_cpu_ns);
+}
+
+static void find_drivers(const struct pod_history *pod, const struct processes *processes)
+{
+    FOR_EACH_THREAD(thread, pod)
+    {
+        struct process *process = thread->habits.is_python_thread && thread->tid != thread->pid
+                                      ? process_of(processes, leader_of(pod, thread))
+                                      : NULL;
+        if (process)
+            note_busiest(process, thread);
+    }
+    for (size_t i = 0; i < processes->count; i++) {
+        struct process *process = &processes->items[i];
+        const struct habits *from = &process->leader->habits;
+
+        if (!process->driver || !is_driven(pod, process)) {
+            process->driver = NULL;
+            continue;
+        }
+        struct habits *to = &process->driver->habits;
+        to->cpu_of_family_ns = from->cpu_of_family_ns;
+        to->children_ended = from->children_ended;
+        to->lost_worker_ns = from->lost_worker_ns;
+        memcpy(to->lost_worker, from->lost_worker, sizeof(to->lost_worker));
+    }
+}
+
+/* The leader, unless that only waits for its driver to end. */
+static struct thread_history *thread_in_charge(const struct process *process, uint64_t tick)
+{
+    if (!is_alive_at(process->driver, tick))
+        return process->leader;
+    struct moment moment = moment_of(process->leader, tick);
+    bool stands_by = moment.state == REASON_SLEEP && moment.stretch->awaited == AWAITS_FUTEX &&
+                     phase_at(&moment) == PHASE_OTHER && !moment.sighting->awaits_gil &&
+                     moment.sighting->library_kind != LIBRARY_GPU &&
+                     !has_trait(&moment, TRAIT_POOL | TRAIT_SERVES);
+    return stands_by ? process->driver : process->leader;
+}
+
 /*
  * A child that its parent keeps waking is a worker. One that keeps waking its parent is too, unless
  * the parent does next to nothing, as when it passes on a log.
  */
-static bool was_launched(const struct thread_history *child, const struct thread_history *parent)
+static bool was_launched(const struct process *process)
 {
+    const struct thread_history *child = process->leader, *parent = process->parent;
+    const struct thread_history *driver =
+        process->parent_process ? process->parent_process->driver : NULL;
     const struct habits *habits = &child->habits;
-    uint64_t parent_ns = parent->cpu_ns - MIN(child->parent_cpu_at_birth_ns, parent->cpu_ns);
+    uint64_t parent_ns = parent->cpu_ns - MIN(child->parent_cpu_at_birth_ns, parent->cpu_ns) +
+                         (driver ? driver->cpu_ns : 0);
 
-    return parent->habits.used_workers_ns < child->born_ns && habits->woken_by_parent < TALKATIVE &&
+    return parent->habits.led_ns < child->born_ns && habits->woken_by_parent < TALKATIVE &&
            parent_ns * (habits->woke_parent < TALKATIVE ? LAUNCHER_FRACTION : RELAY_FRACTION) <
                habits->cpu_of_family_ns;
 }
@@ -48,12 +131,12 @@ bool processes_list(const struct pod_history *pod, struct processes *processes)
     if (thread->tid == thread->pid && thread->in_main_container)
         items[processes->count++] = (struct process){thread, .parent = parent_of(pod, thread)};
     qsort(items, processes->count, sizeof(*items), older_first);
+    find_drivers(pod, processes);
     for (struct process *process = items; process < items + processes->count; process++) {
         if (!process->parent)
             continue;
-        process->parent_process = bsearch(&(struct process){.leader = process->parent}, items,
-                                          processes->count, sizeof(*items), older_first);
-        process->is_launched = was_launched(process->leader, process->parent);
+        process->parent_process = process_of(processes, process->parent);
+        process->is_launched = was_launched(process);
     }
     return true;
 }
@@ -110,7 +193,7 @@ struct loops loops_at(struct processes *processes, uint64_t tick)
     for (const struct process *process = processes->items; process < end; process++)
         if (process->is_candidate && loops.count < WALL_MAX_RANKS &&
             RANK_FRACTION * process->leader->habits.cpu_of_family_ns >= most_ns)
-            loops.threads[loops.count++] = process->leader;
+            loops.threads[loops.count++] = thread_in_charge(process, tick);
     return loops;
 }
 

@@ -1,4 +1,4 @@
-/* Finds the threads whose progress is a pod's: one for each rank. See docs/diagnosis.md. */
+/* Finds the threads whose progress is a pod's: one for each rank. See docs/time.md. */
 #pragma once
 
 #include "exporter/model/wall.h"

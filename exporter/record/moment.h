@@ -37,6 +37,11 @@ static inline bool has_trait(const struct moment *moment, enum trait trait)
     return moment->sighting->place && moment->sighting->place->traits & trait;
 }
 
+static inline bool is_busy_waiting(const struct moment *moment)
+{
+    return moment->state == STATE_RUNNING && has_trait(moment, TRAIT_ASKS);
+}
+
 /* The first thread of its process, and of its parent's. NULL if that is not in the pod. */
 static inline struct thread_history *leader_of(const struct pod_history *pod,
                                                struct thread_history *thread)

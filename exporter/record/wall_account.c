@@ -46,6 +46,7 @@ static bool period_open(struct period *period, const struct pod_history *pod)
     FOR_EACH_THREAD(thread, pod)
     {
         thread->habits.ticks_at_own_work = 0;
+        scene->busy_cpus += (double)thread->times[0] / (double)(pod->end_ns - pod->start_ns);
         if (thread->pid && !sleeps_throughout(pod, thread))
             scene->stirring[scene->stirring_count++] = thread;
     }
@@ -99,11 +100,12 @@ static void follow_chains(struct period *period)
 /* Work counts once another wait follows it, and for no more than the wait before it. */
 static void count_turn(struct habits *habits, const struct chain *chain)
 {
-    bool waits = chain->loop.state == REASON_SLEEP && chain->via_worker && !chain->via_gil;
+    bool waits = (chain->loop.state == REASON_SLEEP || is_busy_waiting(&chain->loop)) &&
+                 chain->via_worker && !chain->via_gil;
     bool works = chain->loop.state == STATE_RUNNING || chain->class == WALL_GPU ||
                  chain->class == WALL_COMPUTE;
 
-    habits->work_run += works && habits->wait_run;
+    habits->work_run += works && !waits && habits->wait_run;
     if (!waits)
         return;
     if (habits->work_run) {
@@ -135,7 +137,9 @@ static bool learn_turns(const struct period *period)
         if (!chain->loop.thread)
             continue;
         chain->loop.thread->habits.ticks_as_loop++;
-        struct thread_history *launcher = parent_of(pod, chain->loop.thread);
+        struct thread_history *leader = leader_of(pod, chain->loop.thread);
+        struct thread_history *launcher =
+            leader == chain->loop.thread ? parent_of(pod, leader) : leader;
         if (launcher)
             launcher->habits.ticks_as_launcher++;
         count_turn(&chain->loop.thread->habits, chain);

@@ -119,7 +119,7 @@ static struct phrase name_workers(const struct wall_row *chain)
     else if (count && text_ends_with(chain->key.thread, "(worker)"))
         SAY(phrase.text, "its %sworker", kind);
     else
-        SAY(phrase.text, "the thread %s", chain->key.thread);
+        SAY(phrase.text, "%s", chain->key.thread);
     return phrase;
 }
 
@@ -142,13 +142,20 @@ void tell_chain(const struct subject *subject, double run_s, struct finding *fin
         DURATION(ns_of(seconds)), lead, own);
 }
 
-bool uses_data_loader(const struct subject *subject)
+bool chain_has_frame_in(const struct subject *subject, const char *path)
 {
     const struct wall_key *key = &subject->chain.key;
+    char mark[48];
 
-    return strstr(key->stack, "torch/utils/data/") || strstr(key->end_stack, "torch/utils/data/") ||
-           strcmp(key->thread, "pt_data_worker") == 0 ||
-           (key->phase == PHASE_DATA && subject->totals[TOTAL_PHASE + PHASE_BACKWARD]);
+    snprintf(mark, sizeof(mark), "@%s", path);
+    return strstr(key->stack, mark) || strstr(key->end_stack, mark);
+}
+
+bool uses_data_loader(const struct subject *subject)
+{
+    return chain_has_frame_in(subject, "torch/utils/data/") ||
+           chain_has_frame_in(subject, "accelerate/data_loader") ||
+           strcmp(subject->chain.key.thread, "pt_data_worker") == 0;
 }
 
 double idle_cpus(const struct subject *subject)
@@ -172,7 +179,10 @@ struct phrase overlap_advice(const struct subject *subject)
     if (uses_data_loader(subject))
         SAY(phrase.text, "raise the DataLoader's num_workers%s", room);
     else if (waits_for_workers(subject))
-        SAY(phrase.text, "use more workers%s", room);
+        SAY(phrase.text, "%s%s",
+            worker_count(&subject->chain) > 1 ? "use more workers"
+                                              : "do more of it at once, ahead of the loop",
+            room);
     else
         SAY(phrase.text, "do it in a background thread, so that the loop goes on meanwhile");
     return phrase;

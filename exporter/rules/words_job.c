@@ -30,6 +30,19 @@ static void cite_each_wait(const struct subject *subject, struct finding *out)
                  DURATION(mean_wait_ns(subject)));
 }
 
+static const char *prefetch_advice(const struct subject *subject)
+{
+    if (chain_has_frame_in(subject, "tensorflow/python/data/"))
+        return "Give map() num_parallel_calls=tf.data.AUTOTUNE and end the pipeline with "
+               "prefetch(), or cache() it.";
+    if (chain_has_frame_in(subject, "keras/src/trainers/data_adapters/"))
+        return "Give the PyDataset workers=2 or more, with use_multiprocessing=True.";
+    if (chain_has_frame_in(subject, "datasets/"))
+        return "Do that work once, in Dataset.map(num_proc=...), or read through a DataLoader with "
+               "workers.";
+    return "Prepare batches ahead, in other threads or processes: prefetch, or cache the result.";
+}
+
 void word_input(const struct subject *subject, struct finding *out)
 {
     const char *setting =
@@ -42,14 +55,18 @@ void word_input(const struct subject *subject, struct finding *out)
         SAY(out->advice, "Send each task only what it needs, and give large shared data to the "
                          "workers once: in an initializer, a file or a memory map.");
     } else if (!waits_for_workers(subject)) {
-        SAY(out->summary, "The loop prepared its batches itself%s.", actor_place(subject).text);
+        if (subject->chain.key.thread[0]) /* one of its library's own */
+            SAY(out->summary, "The loop waited%s while each batch was prepared%s.",
+                place_phrase(subject->chain.key.stack).text,
+                place_phrase(subject->chain.key.end_stack).text);
+        else
+            SAY(out->summary, "The loop prepared its batches itself%s.", actor_place(subject).text);
         if (uses_data_loader(subject))
             SAY(out->advice, "Set %s=%.0f, so that batches are made while the loop trains%s.",
                 setting, fmin(fmax(idle, 1), 8),
                 idle >= 1 ? "" : ", and give the run another CPU for that");
         else
-            SAY(out->advice, "Prepare batches ahead, in other threads or processes: prefetch, or "
-                             "cache the result.");
+            SAY(out->advice, "%s", prefetch_advice(subject));
     } else {
         SAY(out->summary, "%s could not keep up, computing%s.", actor_of(subject),
             actor_place(subject).text);
@@ -165,7 +182,7 @@ void word_gil(const struct subject *subject, struct finding *out)
 
 void word_gc(const struct subject *subject, struct finding *out)
 {
-    SAY(out->summary, "Python's garbage collector ran, mostly%s.",
+    SAY(out->summary, "The garbage collector ran, mostly%s.",
         actor_place(subject).text[0] ? actor_place(subject).text : " in the loop's own thread");
     SAY(out->advice, "Call gc.freeze() once the data is loaded, raise gc.set_threshold(), and keep "
                      "gc.collect() out of the loop.");

@@ -123,7 +123,10 @@ void word_disk(const struct subject *subject, struct finding *out)
     if (is_held)
         add_line(out->evidence, "The disk itself was quick, so the requests were held before it.");
     if (writing)
-        SAY(out->advice, "Save checkpoints in the background or less often, or %s.",
+        SAY(out->advice, "%s in the background or less often, or %s.",
+            subject->chain.key.phase == PHASE_CHECKPOINT || !subject->chain.key.stack[0]
+                ? "Save checkpoints"
+                : "Write and sync",
             is_held ? "raise the I/O limit (io.max)" : "to a faster volume");
     else if (is_held)
         SAY(out->advice,

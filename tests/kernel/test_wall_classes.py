@@ -62,6 +62,19 @@ def test_a_deep_stack_keeps_both_ends(pod_node):
     assert {frame["file"] for frame in stack} == {"own_time.py"}
 
 
+def test_a_long_sleep_does_not_get_the_line_of_the_short_ones_beside_it(pod_node):
+    _, report = play(pod_node, scene("own_time.twin_sleeps"))
+
+    rows = [row for row in report["wall"]["rows"] if "back_off" in functions(row["stack"])]
+    assert sum(row["seconds"] for row in rows) == pytest.approx(40 * 0.05, rel=0.15)
+
+
+def test_one_long_wait_after_thousands_has_its_own_line(pod_node):
+    _, report = play(pod_node, scene("own_time.one_long_wait"))
+
+    assert functions(report["findings"][0]["stack"])[:2] == ["<lambda>", "steps"]
+
+
 def test_a_loop_stuck_in_the_kernel_is_a_finding(pod_node):
     pod = pod_node.pod()
     truth = run_waiter(pod.main, "vfork", 200_000, seconds=2)

@@ -1,12 +1,16 @@
 """Which thread is the loop, and the shapes of job that must give no finding."""
 
+import os
+
 import pytest
 
 from support import netns
-from support.scenes import assert_class, finding, kinds, play, scene
+from support.scenes import LIBCUDA, assert_class, finding, functions, kinds, play, scene
 from support.waits import run_waiter, start_waiter
 
 pytestmark = pytest.mark.alone
+LOADERS = ["loader", "loader_in_a_thread", "polled_loader", "spun_loader", "loader_of_a_gpu"]
+WITH_CUDA = os.environ | {"STAND_IN_CUDA": str(LIBCUDA)}
 
 
 def test_a_launcher_that_is_a_little_busy_is_not_the_loop(pod_node):
@@ -35,10 +39,27 @@ def test_a_parent_whose_pool_does_the_work_loses_nothing(pod_node, how):
     assert report["wall"]["by"]["worker_s"] >= 0.5 * 2
 
 
-def test_a_loader_that_stays_ahead_costs_nothing(pod_node):
-    _, report = play(pod_node, scene("own_time.loader", 0.015))
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_slow_loader_is_found_however_the_loop_waits(pod_node, name):
+    truth, report = play(pod_node, scene(f"own_time.{name}", 0.07), env=WITH_CUDA)
+
+    assert kinds(report) == ["input_bound"]
+    found = finding(report, "input_bound")
+    assert found["seconds"] == pytest.approx(truth["lost"], rel=0.25)
+    assert "produce" in functions(found["chain_end"]["stack"])
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_loader_that_stays_ahead_costs_nothing(pod_node, name):
+    _, report = play(pod_node, scene(f"own_time.{name}", 0.015), env=WITH_CUDA)
 
     assert kinds(report) == []
+
+
+def test_a_program_that_each_step_runs_is_not_taken_for_a_worker_starting(pod_node):
+    truth, report = play(pod_node, scene("own_time.tools"))
+
+    assert finding(report, "input_bound")["seconds"] == pytest.approx(truth["lost"], rel=0.25)
 
 
 def test_an_idle_server_is_idle(pod_node):

@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 
-from stage import compute, play, stopwatch
+from stage import compute, play, stopwatch, timed
 
 STEPS, NAP_S = 12, 0.1
 
@@ -123,6 +123,7 @@ def waitpid():
             os._exit(0)
 
     take_turns(ask, os.wait)
+    timed["lost"] = STEPS * NAP_S  # without the forks and exits
 
 
 def file_lock():

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 
-from stage import compute, play, stopwatch
+from stage import compute, play, stopwatch, timed
 
 
 def exchange(peer, size=2):
@@ -33,11 +33,12 @@ def one_connection(host, port, count="30"):
 
 
 def downloads(host, port, size):
-    until = time.monotonic() + 2
+    used, until = time.thread_time(), time.monotonic() + 2
     with socket.create_connection((host, int(port))) as peer:
         while time.monotonic() < until:
             with stopwatch():
                 exchange(peer, int(size))
+    timed["lost"] -= time.thread_time() - used
 
 
 def event_loop(host, port):

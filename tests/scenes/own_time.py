@@ -142,10 +142,73 @@ def produce(batches, seconds):
         batches.put("batch")
 
 
-def loader(seconds):
+def start_loader(seconds):
     batches = FORK.Queue(2)
     FORK.Process(target=produce, args=(batches, float(seconds)), daemon=True).start()
-    steps(40, batches.get, 0.03)
+    return batches
+
+
+def loader(seconds):
+    steps(40, start_loader(seconds).get, 0.03)
+
+
+def loader_in_a_thread(seconds):
+    loop = threading.Thread(target=loader, args=(seconds,))
+    loop.start()
+    loop.join()
+
+
+def polled_loader(seconds, pause=0.002):
+    def take():
+        while batches.empty():
+            if pause:
+                time.sleep(pause)
+        batches.get()
+
+    batches = start_loader(seconds)
+    steps(40, take, 0.03)
+
+
+def spun_loader(seconds):
+    polled_loader(seconds, 0)
+
+
+def loader_of_a_gpu(seconds):
+    """The loop uses next to no CPU time, as a launcher does."""
+    batches, wait = start_loader(seconds), ctypes.CDLL(os.environ["STAND_IN_CUDA"]).sleep_for
+    for _ in range(40):
+        wait(ctypes.c_long(30_000))
+        with stopwatch():
+            batches.get()
+
+
+def tools():
+    steps(20, lambda: subprocess.run("head -c2M /dev/urandom | gzip >/dev/null", shell=True), 0.03)
+
+
+def pause(seconds):
+    time.sleep(seconds)
+
+
+def twin_sleeps():
+    """Only a caller and the length tell the one long sleep of a step from the many short ones."""
+
+    def tick():
+        pause(0.0005)
+
+    def back_off():
+        pause(0.05)
+
+    steps(40, lambda: ([tick() for _ in range(3)], [back_off() for _ in range(1)]), 0.01)
+
+
+def one_long_wait():
+    """Each wait is for a lock, at the same depth of native code."""
+    for _ in range(2000):
+        threading.Event().wait(0.0002)
+    joined = threading.Lock()
+    joined.acquire()
+    steps(1, lambda: joined.acquire(timeout=3), 0)
 
 
 def ranks():

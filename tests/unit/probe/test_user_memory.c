@@ -3,7 +3,7 @@
 #include "exporter/base/cleanup.h"
 #include "tests/unit/base/harness.h"
 
-static void each_distributions_spelling_is_judged_by_the_real_version(void **state)
+TEST(each_distributions_spelling_is_judged_by_the_real_version)
 {
     static const struct {
         bool is_safe;

@@ -1,0 +1,97 @@
+#include "exporter/probe/wall_sleeps.h"
+
+#include <limits.h>
+
+#include "bpf/calls.h"
+#include "exporter/probe/call_names.h"
+
+/* Each outweighs all that come after it. */
+enum { OTHER_SPOT = 64, OTHER_PEER = 32 };
+
+void sleeps_add_look(struct sleeps *sleeps, const struct sighting *sighting,
+                     uint64_t first_argument)
+{
+    place_drop(sleeps->last_look.place);
+    sleeps->last_look = *sighting;
+    if (sighting->awaits_gil)
+        sleeps->gil_futex = first_argument;
+}
+
+static struct sleep_marks marks_of(const struct wait_sample *wait)
+{
+    const struct wait_target *target = &wait->target;
+
+    return (struct sleep_marks){
+        target->signature, wait->spot,
+        target->kind >= TARGET_TCP ? target->peer.address[3] ^ target->peer.port : 0,
+        (63 - __builtin_clzll((wait->woke_ns - wait->header.time_ns) | 1)) / 2};
+}
+
+static int distance(const struct sleep_marks *a, const struct sleep_marks *b)
+{
+    return a->signature != b->signature
+               ? INT_MAX
+               : OTHER_SPOT * (a->spot != b->spot) + OTHER_PEER * (a->peer != b->peer) +
+                     abs(a->length - b->length);
+}
+
+static struct remembered_sleep *likest(struct sleeps *sleeps, const struct sleep_marks *marks)
+{
+    struct remembered_sleep *best = sleeps->remembered;
+
+    for (int i = 1; i < REMEMBERED_SLEEPS; i++)
+        if (distance(&sleeps->remembered[i].marks, marks) < distance(&best->marks, marks))
+            best = &sleeps->remembered[i];
+    return best;
+}
+
+static struct remembered_sleep *make_first(struct sleeps *sleeps, struct remembered_sleep *sleep)
+{
+    struct remembered_sleep moved = *sleep, *first = sleeps->remembered;
+
+    memmove(first + 1, first, (sleep - first) * sizeof(*sleep));
+    *first = moved;
+    return first;
+}
+
+/* The longest unused of those that another at the same native place can stand in for, or of all. */
+static struct remembered_sleep *least_needed(struct sleeps *sleeps)
+{
+    struct remembered_sleep *first = sleeps->remembered, *last = first + REMEMBERED_SLEEPS - 1;
+
+    for (struct remembered_sleep *sleep = last; last->marks.signature && sleep > first; sleep--)
+        for (const struct remembered_sleep *other = first; other < sleep; other++)
+            if (other->marks.signature == sleep->marks.signature)
+                return sleep;
+    return last;
+}
+
+struct sighting sleeps_sighting_of(struct sleeps *sleeps, const struct wait_sample *wait)
+{
+    const struct wait_target *target = &wait->target;
+    const struct sleep_marks marks = marks_of(wait);
+    struct remembered_sleep *sleep = likest(sleeps, &marks);
+    struct sighting sighting = {0};
+
+    if (sleeps->last_look.time_ns == wait->header.time_ns) {
+        sleep = distance(&sleep->marks, &marks) ? least_needed(sleeps) : sleep;
+        place_share(sleeps->last_look.place);
+        place_drop(sleep->sighting.place);
+        *sleep = (struct remembered_sleep){marks, sleeps->last_look};
+    }
+    if (sleep->marks.signature == marks.signature)
+        sighting = make_first(sleeps, sleep)->sighting;
+    place_share(sighting.place);
+    sighting.call = call_name(target->call);
+    /* Its condition variable uses two futexes in turn, side by side. */
+    sighting.awaits_gil = kind_of_call(target->call) == CALL_FUTEX && sleeps->gil_futex &&
+                          target->first_argument / 8 == sleeps->gil_futex / 8;
+    return sighting;
+}
+
+void sleeps_done(struct sleeps *sleeps)
+{
+    place_drop(sleeps->last_look.place);
+    for (int i = 0; i < REMEMBERED_SLEEPS; i++)
+        place_drop(sleeps->remembered[i].sighting.place);
+}
