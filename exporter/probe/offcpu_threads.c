@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/probe/wall.h"
+#include "exporter/probe/wall_threads.h"
 
 #include "bpf/offcpu.skel.h"
 

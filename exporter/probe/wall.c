@@ -324,17 +324,3 @@ void wall_tick(struct probe *probe)
         offcpu_clock_ns(probe) >= wall->read_at_ns + READ_INTERVAL_NS)
         wall_read(probe);
 }
-
-void wall_label_thread(const struct probe *probe, const struct thread_slot *slot,
-                       char label[THREAD_LABEL_SIZE])
-{
-    struct wall_pod *pod;
-    const struct wall_thread *thread =
-        ((struct offcpu_reader *)probe->state)->wall
-            ? wall_thread_of(probe, slot->cgroup, slot->tid, false, &pod)
-            : NULL;
-
-    text_clean(label, THREAD_LABEL_SIZE, slot->comm, COMM_SIZE);
-    if (thread && strcmp(label, pod->loop_name) == 0)
-        history_label(&thread->history, label, THREAD_LABEL_SIZE);
-}

@@ -4,8 +4,6 @@
 
 #include "exporter/probe/offcpu_events.h"
 
-enum { THREAD_LABEL_SIZE = 48 };
-
 extern const struct kernel_need wall_needs[];
 
 /* Before the object is loaded, and after. */
@@ -17,6 +15,3 @@ void wall_tick(struct probe *probe);
 /* Hands the sink each pod's history since the last time. */
 void wall_read(struct probe *probe);
 uint64_t wall_samples_lost(const struct probe *probe);
-/* A thread's name, with its part in the run where it shares that name with the loop. */
-void wall_label_thread(const struct probe *probe, const struct thread_slot *slot,
-                       char label[THREAD_LABEL_SIZE]);

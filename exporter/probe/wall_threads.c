@@ -1,5 +1,6 @@
 #include "exporter/probe/wall_threads.h"
 
+#include "exporter/base/text.h"
 #include "exporter/probe/offcpu_events.h"
 
 static struct wall_pod *add_pod(struct wall_reader *wall, uint64_t id)
@@ -74,4 +75,18 @@ void wall_pod_remove(struct wall_reader *wall, struct wall_pod *pod)
         wall_thread_remove(pod, (struct wall_thread *)pod->history.threads);
     HASH_DEL(wall->pods, pod);
     free(pod);
+}
+
+void wall_label_thread(const struct probe *probe, const struct thread_slot *slot,
+                       char label[THREAD_LABEL_SIZE])
+{
+    struct wall_pod *pod;
+    const struct wall_thread *thread =
+        ((struct offcpu_reader *)probe->state)->wall
+            ? wall_thread_of(probe, slot->cgroup, slot->tid, false, &pod)
+            : NULL;
+
+    text_clean(label, THREAD_LABEL_SIZE, slot->comm, COMM_SIZE);
+    if (thread && strcmp(label, pod->loop_name) == 0)
+        history_label(&thread->history, label, THREAD_LABEL_SIZE);
 }

@@ -4,9 +4,10 @@
 #include "exporter/frames/libraries.h"
 #include "exporter/frames/python.h"
 #include "exporter/probe/probe.h"
+#include "exporter/probe/thread_slots.h"
 #include "exporter/probe/wall_sleeps.h"
 
-enum { REMEMBERED_SOCKETS = 1024 };
+enum { REMEMBERED_SOCKETS = 1024, THREAD_LABEL_SIZE = 48 };
 
 struct wall_thread {
     struct thread_history history; /* first, so that each is the other */
@@ -50,3 +51,6 @@ struct wall_thread *wall_thread_of(const struct probe *probe, uint64_t cgroup, u
                                    bool add, struct wall_pod **ret_pod);
 void wall_thread_remove(struct wall_pod *pod, struct wall_thread *thread);
 void wall_pod_remove(struct wall_reader *wall, struct wall_pod *pod);
+/* A thread's name, with its part in the run where it shares that name with the loop. */
+void wall_label_thread(const struct probe *probe, const struct thread_slot *slot,
+                       char label[THREAD_LABEL_SIZE]);

@@ -1,5 +1,6 @@
 """What the agent costs: beside a training job, on a full node, and as a node grows."""
 
+import concurrent.futures
 import contextlib
 import json
 import random
@@ -19,7 +20,8 @@ from support import cgroups, disks, netns
 from support.agent import runprobe
 
 REPEATS = 3
-JOB_S = 20
+JOB_STEPS = round(20 / STEP_S)
+GROWN_S, WINDOW_S = 140, 60  # ticks are at their slowest from that age
 SCALE_INTERVAL_S = 10
 
 
@@ -43,27 +45,43 @@ def _training_job():
         data = enter(disks.mounted(enter(disks.loop_disk()), mount)) / "shards"
         data.write_bytes(random.Random(0).randbytes(SHARD_COUNT * SHARD_SIZE))
         server, network = enter(JobServer(data)), enter(netns.Namespace())
-        steps = round(JOB_S / STEP_S)
-        yield lambda pod: server.run([Job(steps, data, CPUS, pod.main.procs_files, network.path)])
+        yield lambda pod, steps: server.run(
+            [Job(steps, data, CPUS, pod.main.procs_files, network.path)]
+        )
+
+
+def _spent_s(meter, pod):
+    return meter.bpf_total("run_time_ns") / 1e9, meter.cpu_s(), _cpu_s(pod.cgroup)
+
+
+def _percents_since(before, meter, pod, then=lambda: None):
+    """Those of the probes and of the agent, in the job's CPU time."""
+    job_s = _cpu_s(pod.cgroup) - before[2]
+    then()
+    after = _spent_s(meter, pod)
+    return [100 * (after[part] - before[part]) / job_s for part in (0, 1)]
 
 
 def job(_):
-    """A window closes during each run, so this is more than the agent costs in a long job."""
-    probes, agent = [], []
-    with _training_job() as train, exporting_node() as node, bpf_statistics():
+    """A run's first seconds, in which it is sampled most often, and one of its later minutes."""
+    short, unit = [], "% of its CPU time"
+    with _training_job() as train, exporting_node(WINDOW_S) as node, bpf_statistics():
         for _ in range(REPEATS):
-            pod, meter = node.pod(), node.meter
-            bpf_before, agent_before = meter.bpf_total("run_time_ns"), meter.cpu_s()
-            train(pod)
-            job_s = _cpu_s(pod.cgroup)
-            pod.finish()
-            probes.append(100 * (meter.bpf_total("run_time_ns") - bpf_before) / 1e9 / job_s)
-            agent.append(100 * (meter.cpu_s() - agent_before) / job_s)
-    unit = "% of its CPU time"
-    yield Figure("Beside a PyTorch job: probes", probes, unit)
-    yield Figure("Beside a PyTorch job: agent", agent, unit)
-    both = [a + b for a, b in zip(probes, agent, strict=True)]
-    yield Figure("Beside a PyTorch job: together", both, unit, at_most=0.5)
+            before = _spent_s(node.meter, pod := node.pod())
+            wall_s, _ = train(pod, JOB_STEPS)
+            short.append(_percents_since(before, node.meter, pod, pod.finish))
+        with concurrent.futures.ThreadPoolExecutor() as background:
+            steps = round(1.25 * JOB_STEPS * (GROWN_S + WINDOW_S) / wall_s)
+            training = background.submit(train, pod := node.pod(), steps)
+            time.sleep(GROWN_S)
+            before = _spent_s(node.meter, pod)
+            time.sleep(WINDOW_S)
+            later = _percents_since(before, node.meter, pod)
+            training.result()
+    yield Figure("Beside a short PyTorch job: probes", [probes for probes, _ in short], unit)
+    yield Figure("Beside a short PyTorch job: agent", [agent for _, agent in short], unit)
+    yield Figure("Beside a short PyTorch job: together", [*map(sum, short)], unit, at_most=0.5)
+    yield Figure("In its third minute: together", [sum(later)], unit, at_most=0.5)
 
 
 @contextlib.contextmanager

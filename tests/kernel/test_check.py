@@ -100,7 +100,10 @@ def test_a_signal_that_is_off_is_not_shown_as_zero(tmp_path, name):
         up = {s: node.agent.metric("runprobe_agent_signal_up", runprobe_signal=s) for s in SIGNALS}
         assert node.agent.get("/readyz")
 
-    assert up == dict.fromkeys(SIGNALS, 1) | {name: 0}
+    assert {signal for signal in up if not up[signal]} == {
+        name,
+        "wall" if name == "offcpu" else name,
+    }
     for group, totals in found["totals"].items():
         is_off = group in TOTALS.get(name, (name,))
         assert {value is None for value in totals.values()} == {is_off}, group
