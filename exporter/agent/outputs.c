@@ -5,6 +5,7 @@
 
 #include "exporter/base/random.h"
 #include "exporter/base/text.h"
+#include "exporter/model/withhold.h"
 #include "exporter/record/window_span.h"
 #include "exporter/store/source.h"
 #include "mapping/run_id.h"

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <utlist.h>
 
+#include "exporter/model/withhold.h"
 #include "exporter/store/source.h"
 
 #define REBUILD_NS_PER_TICK (50 * NS_PER_MS)

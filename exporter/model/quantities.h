@@ -111,6 +111,3 @@ const struct quantity *quantity_find(const char *key);
 const char *quantity_key(enum merge merge, int index);
 /* Of the fact that says why a signal was off. */
 const char *not_measured_key(enum signal_id signal);
-
-/* Keeps the attributes of the span and its events whose class is in `allowed`. Check the arena. */
-void span_withhold(struct arena *arena, struct span *span, enum privacy allowed);

@@ -1,5 +1,7 @@
-"""A FastAPI `async def` handler calls a feature store with a blocking client, which stops the event loop.
-The fixed twin awaits the same calls to the same store. `serve` is the store, and also sends the load."""
+"""A FastAPI `async def` handler calls a feature store with a blocking client, which stops the event
+loop. The fixed twin awaits the same calls to the same store. `serve` is the store, and also sends
+the load."""
+# ruff: noqa: E402 - its clock starts before the slow imports
 
 import asyncio
 import json

@@ -1,5 +1,7 @@
-"""joblib pickles a large vocabulary again for every task, and its worker waits for that and unpickles it.
-The fixed twin sends only the words that a task needs. In both, joblib's main thread polls with time.sleep."""
+"""joblib pickles a large vocabulary again for every task, and its worker waits for that and
+unpickles it. The fixed twin sends only the words that a task needs. In both, joblib's main thread
+polls with time.sleep."""
+# ruff: noqa: E402 - its clock starts before the slow imports
 
 import json
 import sys

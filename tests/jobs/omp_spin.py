@@ -1,6 +1,7 @@
-"""scikit-learn runs two OpenMP threads in a process that was bound to one CPU after libgomp had counted two.
-At each barrier one thread spins on the CPU that the other needs. The fixed twin uses one thread.
-It needs two CPUs at the start."""
+"""scikit-learn runs two OpenMP threads in a process that was bound to one CPU after libgomp had
+counted two. At each barrier one thread spins on the CPU that the other needs. The fixed twin uses
+one thread. It needs two CPUs at the start."""
+# ruff: noqa: E402 - its clock starts before the slow imports
 
 import json
 import os

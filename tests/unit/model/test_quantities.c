@@ -3,6 +3,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/model/sum.h"
+#include "exporter/model/withhold.h"
 
 static const enum privacy all =
     PRIVACY_OPEN | PRIVACY_DNS_NAMES | PRIVACY_ADDRESSES | PRIVACY_STACKS;

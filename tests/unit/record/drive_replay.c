@@ -2,6 +2,7 @@
  * drive_replay STORE CPU_CORES < READINGS: gives each reading to the ledger as a window of one pod,
  * and stores the spans as the agent does. The readings are a JSON array.
  */
+#include "exporter/model/withhold.h"
 #include "exporter/record/trace_plan.h"
 #include "exporter/record/window_span.h"
 #include "exporter/store/store.h"
