@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: arm64-job.sh RUNPROBE OUT
-# Runs in the arm64 guest, which has no Python. test_arm64.py reads what it leaves in OUT.
+# Runs in the arm64 guest, which has no pytest. test_arm64.py reads what it leaves in OUT.
 set -eu
 runprobe=$1
 cd "$2"
@@ -15,3 +15,14 @@ record sleep sleep 5
 # shellcheck disable=SC2016 # for the inner shell
 record spin bash -c 'while ((SECONDS < 4)); do :; done; read -r ns _ </proc/$$/schedstat
     echo "$ns" >spin.ns'
+cat >job.py <<'PYTHON'
+import threading, time
+def fetch():
+    for _ in range(20): time.sleep(0.4)
+def train():
+    worker = threading.Thread(target=fetch)
+    worker.start()
+    worker.join()
+train()
+PYTHON
+record python python3.11 job.py

@@ -37,6 +37,17 @@ def test_a_spin_is_measured(out):
     assert totals["cpu"]["time_s"] == pytest.approx(truth, rel=TOLERANCE)
 
 
+def test_both_ends_of_a_chain_have_their_lines_of_python(out):
+    chain = max(report("python", out / "store")["wall"]["rows"], key=lambda row: row["seconds"])
+
+    def lines(stack):
+        return [(frame["function"], frame["line"]) for frame in stack if frame["file"] == "job.py"]
+
+    assert chain["class"] == "timer"
+    assert lines(chain["stack"]) == [("train", 7), ("<module>", 8)]
+    assert lines(chain["end"]["stack"]) == [("fetch", 3)]
+
+
 def test_a_wait_counts_while_it_is_still_open(out):
     windows = [s for s in stored_spans(out / "store") if s["attributes"]["ml.run.id"] == "sleep"]
     asleep_throughout = [
