@@ -244,12 +244,13 @@ def test_the_report_of_exec_has_the_finding_if_the_policy_names_its_run(rig):
         "protect": [{"name": "server", "cgroup": str(rig.server.path)}],
         "yield": [{"name": "job", "cgroup": str(job.path), "run_id": execution.run_id}],
     }
-    rig.start(rig.server)
     with rig.with_policy(policy) as balance:
         spin = ("taskset", "-c", CPU, WORKLOADS / "waiter", "spin", 1, 300, 0)
-        with execution.start(*spin) as process:
+        with execution.start("sh", "-c", 'echo; exec "$@"', "sh", *spin) as process:
+            process.stdout.readline()  # or the loading of the probes is what gets restrained
+            rig.start(rig.server)
             wait_for(lambda: balance.actions("restrain") and throttles(job), "throttling")
-            rig.let_serve(1)
+            rig.let_serve(2)
             process.terminate()
             process.communicate()
     kinds = [finding["kind"] for finding in execution.report()["findings"]]
