@@ -14,6 +14,6 @@ struct libraries {
 /* False if there are too many: forget them all. */
 bool libraries_add(struct libraries *libraries, const struct mapping_sample *mapping);
 /* Sets the sighting's library: the first of `native` that is not the C library or its like. */
-void libraries_name(const struct libraries *libraries, uint64_t space,
+void libraries_name(const struct libraries *libraries, uint64_t key,
                     const __u64 native[NATIVE_FRAMES], struct sighting *sighting);
 void libraries_forget(struct libraries *libraries);

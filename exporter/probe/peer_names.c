@@ -8,8 +8,7 @@
 #include "exporter/base/text.h"
 
 struct peer_key {
-    uint64_t cgroup;
-    uint8_t address[16];
+    uint8_t cgroup[sizeof(uint64_t)], address[16];
 };
 
 struct peer_name {
@@ -17,6 +16,16 @@ struct peer_name {
     char name[96];
     UT_hash_handle hh;
 };
+
+/* An IPv4 address is mapped into IPv6. */
+static struct peer_key key_of(uint64_t cgroup, const void *address, size_t size)
+{
+    struct peer_key key = {.address = {[10] = 0xff, [11] = 0xff}};
+
+    memcpy(key.cgroup, &cgroup, sizeof(cgroup));
+    memcpy(key.address + sizeof(key.address) - size, address, size);
+    return key;
+}
 
 static struct peer_name *find(const struct peer_names *names, const struct peer_key *key)
 {
@@ -58,13 +67,13 @@ void peer_names_add(struct peer_names *names, uint64_t cgroup, const uint8_t *re
         if ((length = dn_skipname(at, end)) < 0 || end - at < length + NS_RRFIXEDSZ)
             return;
         unsigned type = ns_get16(at + length), data_size = ns_get16(at + length + 8);
-        struct peer_key key = {cgroup, {[10] = 0xff, [11] = 0xff}};
 
         at += length + NS_RRFIXEDSZ;
         if (end - at < data_size)
             return;
         if ((type == ns_t_a && data_size == 4) || (type == ns_t_aaaa && data_size == 16)) {
-            memcpy(key.address + sizeof(key.address) - data_size, at, data_size);
+            struct peer_key key = key_of(cgroup, at, data_size);
+
             put(names, &key, name);
         }
         at += data_size;
@@ -73,10 +82,9 @@ void peer_names_add(struct peer_names *names, uint64_t cgroup, const uint8_t *re
 
 const char *peer_names_find(const struct peer_names *names, uint64_t cgroup, const void *address)
 {
-    struct peer_key key = {.cgroup = cgroup};
-
-    memcpy(key.address, address, sizeof(key.address));
+    struct peer_key key = key_of(cgroup, address, sizeof(key.address));
     const struct peer_name *found = find(names, &key);
+
     return found ? found->name : "";
 }
 

@@ -123,7 +123,7 @@ static bool was_launched(const struct process *process)
 
 bool processes_list(const struct pod_history *pod, struct processes *processes)
 {
-    struct process *items = processes->items = calloc(HASH_COUNT(pod->threads), sizeof(*items));
+    struct process *items = processes->items = calloc(HASH_COUNT(pod->threads) + 1, sizeof(*items));
 
     if (!items)
         return false;

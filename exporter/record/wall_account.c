@@ -38,7 +38,7 @@ static bool period_open(struct period *period, const struct pod_history *pod)
     struct scene *scene = &period->scene;
 
     *scene = (struct scene){pod, &period->processes,
-                            .stirring = calloc(HASH_COUNT(pod->threads), sizeof(void *))};
+                            .stirring = calloc(HASH_COUNT(pod->threads) + 1, sizeof(void *))};
     period->chains = calloc(pod->tick_count, sizeof(*period->chains));
     period->tick_ns = (double)(pod->end_ns - pod->start_ns) / (double)pod->tick_count;
     if (!scene->stirring || !period->chains || !processes_list(pod, &period->processes))
