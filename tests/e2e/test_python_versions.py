@@ -16,6 +16,7 @@ HEADERS = """
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
+#include <stddef.h>
 #include "bpf/python_layout.h"
 #define V PY_MINOR_VERSION
 #if V >= 9
