@@ -11,8 +11,8 @@ from support.paths import WORKLOADS
 LIFECYCLE = WORKLOADS / "lifecycle"
 
 
-def counts(starts, forks=0, failures=0):
-    return {"starts": starts, "forks": forks, "failures": failures, "oom_kills": 0}
+def counts(starts, forks=0, failures=0, oom_kills=0):
+    return {"starts": starts, "forks": forks, "failures": failures, "oom_kills": oom_kills}
 
 
 @pytest.fixture
@@ -92,6 +92,6 @@ def test_an_oom_kill_is_not_an_ordinary_failure(pod):
 
     assert status == -signal.SIGKILL
     assert "oom_kill 0" not in (pod.main.path / "memory.events").read_text().splitlines()
-    assert pod.finish()["totals"]["process"] == {"starts": 1, "failures": 0, "oom_kills": 1}
+    assert pod.finish()["totals"]["process"] == counts(starts=1, failures=0, oom_kills=1)
     (event,) = pod.events("runprobe.process.oom_kill")
     assert (event["process.executable.name"], event["process.pid"]) == ("lifecycle", pid)
