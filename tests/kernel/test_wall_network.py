@@ -130,6 +130,7 @@ def test_loss_on_a_download_is_seen_though_the_far_end_retransmits(pod_node, end
         truth, report = play(pod_node, near.wrap(command))
 
     assert far.counters()["TcpRetransSegs"] > 100 * near.counters()["TcpRetransSegs"]
-    assert kinds(report) == ["tcp_loss"]
+    # Over a veth, the reader's own system calls carry the packets of both ends.
+    assert set(kinds(report)) - {"kernel_cpu"} == {"tcp_loss"}
     assert finding(report, "tcp_loss")["seconds"] == pytest.approx(truth["lost"], rel=0.25)
     assert f"packets from {far.ipv4}" in finding(report, "tcp_loss")["summary"]
