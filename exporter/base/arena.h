@@ -20,7 +20,7 @@ const char *arena_text(struct arena *arena, const char *text);
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_size);
 void arena_done(struct arena *arena);
 
-#define AUTO_ARENA __attribute__((cleanup(arena_done))) struct arena
+#define AUTO_ARENA __attribute__((cleanup(arena_done), unused)) struct arena
 
 /* Appends a zeroed item to `items` and yields its address, or NULL. */
 #define ARENA_APPEND(arena, items, count)                                                          \
