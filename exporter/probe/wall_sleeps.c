@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "bpf/calls.h"
+#include "exporter/base/clock.h"
 #include "exporter/probe/call_names.h"
 
 /* Each outweighs all that come after it. */
@@ -81,6 +82,9 @@ struct sighting sleeps_sighting_of(struct sleeps *sleeps, const struct wait_samp
     }
     if (sleep->marks.signature == marks.signature)
         sighting = make_first(sleeps, sleep)->sighting;
+    /* Any instruction can fault, so a fault has no twin. Looks run out only when they are many. */
+    else if (target->call < 0 && wait->header.time_ns - sleeps->last_look.time_ns < NS_PER_S)
+        sighting = sleeps->last_look;
     place_share(sighting.place);
     sighting.call = call_name(target->call);
     /* Its condition variable uses two futexes in turn, side by side. */

@@ -99,7 +99,7 @@ def keras_fit(bad, _):
     rows = numpy.ones((32768 if bad else 512, 512), "float32")
     few = numpy.ones((4096, 512), "float32")
     options = {"validation_data": (rows, rows), "callbacks": [Stopwatch()], "verbose": 0}
-    model.fit(few, few, batch_size=256, epochs=15, **options)
+    model.fit(few, few, batch_size=256, epochs=15, validation_freq=1 if bad else 15, **options)
 
 
 def grid_search(*_):

@@ -84,6 +84,21 @@ def test_a_loop_stuck_in_the_kernel_is_a_finding(pod_node):
     )
 
 
+def test_faults_at_thousands_of_instructions_keep_their_line(pod_node):
+    x86_return = b"\xc3"
+    pod = pod_node.pod()
+    with disks.loop_disk() as disk:
+        with disk.backing.open("r+b") as file:
+            file.write(x86_return * (16 << 20))
+        disk.set_queue(read_ahead_kb=0)
+        disk.limit_reads(pod.main, 2000)
+        truth = json.loads(pod.main.run(*scene("own_time.cold_code", disk.path)))
+    rows = [row for row in pod.finish()["wall"]["rows"] if row["class"] == "disk"]
+
+    named = sum(row["seconds"] for row in rows if "cold_code" in functions(row["stack"]))
+    assert named >= 0.9 * sum(row["seconds"] for row in rows) >= 0.5 * truth["lost"]
+
+
 @pytest.mark.parametrize("engine", ["libaio", "io_uring"])
 def test_asynchronous_reads_held_by_a_limit_are_disk_time(pod_node, engine):
     pod = pod_node.pod()

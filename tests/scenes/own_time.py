@@ -18,6 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from stage import compute, play, stopwatch, timed
 
 FORK = multiprocessing.get_context("fork")
+ALL_ACCESS = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
 
 
 def steps(count, lose, seconds=0.02):
@@ -55,6 +56,16 @@ def page_faults():
     until = time.monotonic() + 2
     while time.monotonic() < until:
         steps(1, touch, 0.005)
+
+
+def cold_code(disk):
+    """As a large library that is not in memory yet: each fault is at another instruction."""
+    with open(disk, "rb") as file:
+        code = mmap.mmap(file.fileno(), 16 << 20, mmap.MAP_PRIVATE, ALL_ACCESS)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(code))
+    for page in range(start, start + len(code), 4096):
+        with stopwatch():
+            ctypes.CFUNCTYPE(None)(page)()
 
 
 def system_calls():
