@@ -27,7 +27,7 @@ static bool missed_enough(const struct sum *sum, enum signal_id signal)
     uint64_t missed = totals[TOTAL_LOST + signal];
 
     if (signal == SIGNAL_BLOCK)
-        return (requests || totals[TOTAL_DISK]) && 100 * missed > requests;
+        return 100 * totals[TOTAL_DISK] > sum->observed_ns && 100 * missed > requests;
     return 100 * missed > (signal == SIGNAL_TCP ? totals[TOTAL_TCP_RETRANSMITTED] : 0);
 }
 

@@ -109,9 +109,12 @@ def test_one_slow_page_is_no_reason_for_more_memory(run, waits, kind):
     assert kinds(run.report()) == [(kind, 4)]
 
 
-@pytest.mark.parametrize(("reads", "is_told"), [(0, False), (10**6, False), (100, True)])
-def test_what_the_node_missed_is_told_only_where_it_could_matter(run, reads, is_told):
-    run.pod(0, [{}], facts=wall() | {"runprobe.lost.block": 30, "runprobe.block.reads": reads})
+@pytest.mark.parametrize(
+    ("reads", "waited", "is_told"), [(100, 0.01, False), (10**6, 5, False), (100, 5, True)]
+)
+def test_what_the_node_missed_is_told_only_where_it_could_matter(run, reads, waited, is_told):
+    counts = {"runprobe.lost.block": 30, "runprobe.block.reads": reads}
+    run.pod(0, [{}], facts=wall() | counts | {"runprobe.offcpu.disk_s": waited})
     notes = run.report()["coverage"]["notes"]
 
     assert any("missed 30" in note and "runprobe.agent.lost" in note for note in notes) == is_told
