@@ -2,28 +2,35 @@
 
 #include <limits.h>
 
+/* `at` is where a search stopped. */
+static int64_t unless_cut_off(const struct line_table *table, size_t at, int64_t line)
+{
+    return table->is_cut && at >= table->size ? 0 : line;
+}
+
 /* Until 3.9: steps of address and line, each to where a line begins. */
 static int64_t find_in_starts(const struct line_table *table, int64_t instruction)
 {
     int64_t line = table->first_line, address = 0;
+    size_t at = 0;
 
-    for (size_t at = 0; at + 1 < table->size && (address += table->bytes[at]) <= instruction;
-         at += 2)
+    for (; at + 1 < table->size && (address += table->bytes[at]) <= instruction; at += 2)
         line += (int8_t)table->bytes[at + 1];
-    return line;
+    return unless_cut_off(table, at, line);
 }
 
 /* 3.10: the length of each range, and the step to its line. */
 static int64_t find_in_ranges(const struct line_table *table, int64_t instruction)
 {
     int64_t line = table->first_line, end = 0;
+    size_t at = 0;
 
-    for (size_t at = 0; at + 1 < table->size && end <= instruction; at += 2) {
+    for (; at + 1 < table->size && end <= instruction; at += 2) {
         int8_t step = (int8_t)table->bytes[at + 1];
         line += step == INT8_MIN ? 0 : step;
         end += table->bytes[at];
     }
-    return line;
+    return unless_cut_off(table, at, line);
 }
 
 static int64_t signed_varint(const struct line_table *table, size_t at)
@@ -43,8 +50,9 @@ static int64_t find_in_locations(const struct line_table *table, int64_t instruc
 {
     enum { ONE_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14 };
     int64_t line = table->first_line, end = 0;
+    size_t at = 0;
 
-    for (size_t at = 0; at < table->size && end <= instruction; at++) {
+    for (; at < table->size && end <= instruction; at++) {
         int head = table->bytes[at], form = head >> 3 & 15;
 
         if (!(head & 128))
@@ -55,7 +63,7 @@ static int64_t find_in_locations(const struct line_table *table, int64_t instruc
             line += form - ONE_LINE;
         end += 2 * (int64_t)((head & 7) + 1);
     }
-    return line;
+    return unless_cut_off(table, at, line);
 }
 
 int line_table_find(const struct line_table *table, int64_t instruction)

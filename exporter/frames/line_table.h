@@ -1,6 +1,7 @@
 /* CPython's three formats for the lines of a code object's instructions. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,7 +10,8 @@ struct line_table {
     size_t size;
     unsigned minor_version;
     uint32_t first_line;
+    bool is_cut; /* only its start was read */
 };
 
-/* `instruction` is in bytes. Where the table has no line for it, the last before it. */
+/* `instruction` is in bytes. Where it has no line, the last before it; past a cut, 0. */
 int line_table_find(const struct line_table *table, int64_t instruction);

@@ -76,7 +76,7 @@ bool python_codes_add(struct python_codes *codes, const struct code_sample *samp
     name_code(code, codes, sample);
     memcpy(code->line_bytes, sample->line_table, table_size);
     code->lines = (struct line_table){code->line_bytes, table_size, sample->minor_version,
-                                      sample->first_line};
+                                      sample->first_line, table_size == LINE_TABLE_SIZE};
     HASH_ADD(hh, codes->codes, key, sizeof(code->key), code);
     if (!code->hh.tbl) {
         free(code);

@@ -6,6 +6,14 @@
 
 #include "exporter/base/text.h"
 
+struct frame_text frame_text(const char *function, const char *file, int line)
+{
+    struct frame_text out;
+
+    snprintf(out.text, sizeof(out.text), "%s (%s%s%.0d)", function, file, line ? ":" : "", line);
+    return out;
+}
+
 static void mask_separators(char *text)
 {
     while ((text = strpbrk(text, "~@:;")))

@@ -15,6 +15,12 @@ struct frame {
     bool in_library;
 };
 
+struct frame_text {
+    char text[FRAME_FUNCTION_SIZE + FRAME_FILE_SIZE + 16];
+};
+
+/* "fetch (data.py:41)", or "fetch (data.py)" where the line is 0. */
+struct frame_text frame_text(const char *function, const char *file, int line);
 /* Leaves out a frame that does not fit. */
 void stack_append(char stack[STACK_SIZE], const struct frame *frame);
 /* Reads the frame at `*cursor` and moves past it. False at the end. */

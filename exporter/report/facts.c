@@ -85,6 +85,12 @@ size_t wall_bar(const json_t *wall, const char *which, struct bar_part parts[MAX
     return count;
 }
 
+static struct frame_text json_frame_text(const json_t *frame)
+{
+    return frame_text(json_text_at(frame, "function"), json_text_at(frame, "file"),
+                      (int)json_integer_value(json_at(frame, "line")));
+}
+
 struct stack_text json_stack_text(const json_t *stack)
 {
     struct stack_text out = {""};
@@ -96,14 +102,12 @@ struct stack_text json_stack_text(const json_t *stack)
         if (json_is_true(json_at(frame, "library")))
             entry = used ? entry : frame;
         else if (used < sizeof(out.text))
-            used += snprintf(out.text + used, sizeof(out.text) - used, "%s%s (%s:%.0f)",
-                             used ? ", from " : "", json_text_at(frame, "function"),
-                             json_text_at(frame, "file"), json_number_at(frame, "line"));
+            used += snprintf(out.text + used, sizeof(out.text) - used, "%s%s", used ? ", from " : "",
+                             json_frame_text(frame).text);
     }
     entry = used ? entry : json_array_get(stack, 0);
     if (entry && used < sizeof(out.text))
-        snprintf(out.text + used, sizeof(out.text) - used, "%s%s (%s:%.0f)",
-                 used ? "; inside " : "", json_text_at(entry, "function"),
-                 json_text_at(entry, "file"), json_number_at(entry, "line"));
+        snprintf(out.text + used, sizeof(out.text) - used, "%s%s", used ? "; inside " : "",
+                 json_frame_text(entry).text);
     return out;
 }

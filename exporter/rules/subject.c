@@ -73,7 +73,7 @@ struct phrase place_phrase(const char *stack)
     struct frame frame;
 
     if (stack_own_frame(stack, &frame))
-        SAY(phrase.text, " in %s (%s:%d)", frame.function, frame.file, frame.line);
+        SAY(phrase.text, " in %s", frame_text(frame.function, frame.file, frame.line).text);
     return phrase;
 }
 

@@ -109,6 +109,18 @@ def test_a_wait_has_its_functions_and_lines(node, minor):
     ]
 
 
+@pytest.mark.parametrize("minor", [9, 10, 14])
+@pytest.mark.parametrize(("above", "line", "place"), [(900, 902, ":902"), (6000, 0, "")])
+def test_a_very_long_body_has_its_line_or_none(node, tmp_path, minor, above, line, place):
+    script = tmp_path / "long.py"
+    script.write_text("import time\n" + "x = 1\n" * above + "time.sleep(1.5)\nprint({})")
+    _, report = play(node, [PYTHONS / f"3.{minor}/bin/python", script])
+
+    sleeping = finding(report, "sleeping")
+    assert sleeping["stack"][0]["line"] == line
+    assert f"<module> (long.py{place})" in sleeping["summary"]
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("minor", [9, 14])
 @pytest.mark.parametrize(("name", "kind"), [("gil", "gil_contention"), ("garbage", "python_gc")])
