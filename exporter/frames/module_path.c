@@ -20,8 +20,7 @@ const char *module_path(const char *path, bool *ret_in_library)
     const char *version = after_last(path, "/lib/python3.") ?: after_last(path, "/lib64/python3.");
     const char *standard = version ? strchr(version, '/') : NULL, *file = strrchr(path, '/');
 
-    /* Code with no file is "<frozen os>" or a library's, unless it was typed, or sent to a worker.
-     */
+    /* Code with no file is a library's, unless it was typed or sent to a worker. */
     *ret_in_library =
         package || standard ||
         (path[0] == '<' && strcmp(path, "<stdin>") != 0 && strcmp(path, "<string>") != 0 &&

@@ -1,5 +1,4 @@
-/* The wall account's reader, which is part of the off-CPU probe. Each does nothing while it is off.
- */
+/* The wall account's reader, a part of the off-CPU probe. Each does nothing while it is off. */
 #pragma once
 
 #include "exporter/probe/offcpu_events.h"

@@ -116,8 +116,7 @@ static enum holder_kind holder_of(const struct probe *probe, const struct wait_s
                : HELD_BY_OTHERS;
 }
 
-/* Of a socket that is seen for the first time late in its life, one retransmit may be this wait's.
- */
+/* Of a socket that is first seen late in its life, one retransmit may be this wait's. */
 static void count_losses(struct wall_reader *wall, const struct wait_sample *wait, bool is_open,
                          struct connection *connection)
 {

@@ -1,5 +1,4 @@
-/* Learns from a period's history how a pod's threads work together, before any chain is followed.
- */
+/* Learns from a period's history how a pod's threads work together, before chains are followed. */
 #pragma once
 
 #include "exporter/model/history.h"

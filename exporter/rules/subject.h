@@ -33,8 +33,8 @@ void tell_chain(const struct subject *subject, double run_s, struct finding *fin
 bool blocks_event_loop(const struct subject *subject);
 uint64_t worker_count(const struct wall_row *chain);
 bool waits_for_workers(const struct subject *subject);
-/* Whether the chain is known to pass through a PyTorch DataLoader, which has num_workers. */
 bool chain_has_frame_in(const struct subject *subject, const char *path);
+/* Whether the chain is known to pass through a PyTorch DataLoader, which has num_workers. */
 bool uses_data_loader(const struct subject *subject);
 /* "raise num_workers; 6 CPUs were idle", or what stands for that in another job. */
 struct phrase overlap_advice(const struct subject *subject);

@@ -154,8 +154,7 @@ void cite_memory_limit(const struct replica *replica, struct finding *out)
 
     if (limit <= 0 || limit > 1e18) {
         SAY(out->advice, "The run has no memory limit, so the node itself ran short. Request more "
-                         "memory, or use "
-                         "less: a smaller batch, or fewer workers.");
+                         "memory, or use less: a smaller batch, or fewer workers.");
         return;
     }
     add_line(out->evidence, "The memory limit is %s.", format_bytes((uint64_t)limit).text);
