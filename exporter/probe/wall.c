@@ -214,8 +214,7 @@ static bool account(const struct probe *probe, struct wall_pod *pod, uint64_t no
     if (!count || !history->threads)
         return false;
     uint64_t cgroup = history->threads->cgroup;
-    FOR_EACH_THREAD(thread, history)
-    {
+    FOR_EACH_THREAD (thread, history) {
         close_history(probe, (struct wall_thread *)thread, now_ns);
         cgroup = thread->in_main_container ? thread->cgroup : cgroup;
     }
@@ -248,8 +247,7 @@ static void begin_period(struct offcpu_reader *reader, struct wall_pod *pod, uin
     int level = MIN(wall->crowding + level_at_age(age_ns), MAX_TICK_LEVEL);
     pod->level = MAX(pod->level_of_slots, level);
     pod->level_of_slots = level;
-    FOR_EACH_THREAD(history, &pod->history)
-    {
+    FOR_EACH_THREAD (history, &pod->history) {
         const struct wall_thread *thread = (struct wall_thread *)history;
 
         history_forget(history, now_ns);

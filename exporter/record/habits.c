@@ -143,8 +143,7 @@ static void add_to_families(const struct pod_history *pod, struct thread_history
 
 void habits_learn(struct pod_history *pod)
 {
-    FOR_EACH_THREAD(thread, pod)
-    {
+    FOR_EACH_THREAD (thread, pod) {
         struct thread_history *parent = parent_of(pod, thread);
 
         if (!thread->pid)

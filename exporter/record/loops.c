@@ -66,8 +66,7 @@ static bool is_driven(const struct pod_history *pod, const struct process *proce
 
 static void find_drivers(const struct pod_history *pod, const struct processes *processes)
 {
-    FOR_EACH_THREAD(thread, pod)
-    {
+    FOR_EACH_THREAD (thread, pod) {
         struct process *process = thread->habits.is_python_thread && thread->tid != thread->pid
                                       ? process_of(processes, leader_of(pod, thread))
                                       : NULL;
@@ -127,9 +126,9 @@ bool processes_list(const struct pod_history *pod, struct processes *processes)
 
     if (!items)
         return false;
-    FOR_EACH_THREAD(thread, pod)
-    if (thread->tid == thread->pid && thread->in_main_container)
-        items[processes->count++] = (struct process){thread, .parent = parent_of(pod, thread)};
+    FOR_EACH_THREAD (thread, pod)
+        if (thread->tid == thread->pid && thread->in_main_container)
+            items[processes->count++] = (struct process){thread, .parent = parent_of(pod, thread)};
     qsort(items, processes->count, sizeof(*items), older_first);
     find_drivers(pod, processes);
     for (struct process *process = items; process < items + processes->count; process++) {

@@ -43,8 +43,7 @@ static bool period_open(struct period *period, const struct pod_history *pod)
     period->tick_ns = (double)(pod->end_ns - pod->start_ns) / (double)pod->tick_count;
     if (!scene->stirring || !period->chains || !processes_list(pod, &period->processes))
         return false;
-    FOR_EACH_THREAD(thread, pod)
-    {
+    FOR_EACH_THREAD (thread, pod) {
         thread->habits.ticks_at_own_work = 0;
         scene->busy_cpus += (double)thread->times[0] / (double)(pod->end_ns - pod->start_ns);
         if (thread->pid && !sleeps_throughout(pod, thread))
@@ -124,8 +123,7 @@ static bool learn_turns(const struct period *period)
     float kept = expf(-(float)pod->tick_count / REMEMBERED_TICKS);
     bool changed = false;
 
-    FOR_EACH_THREAD(thread, pod)
-    {
+    FOR_EACH_THREAD (thread, pod) {
         thread->habits.waited *= kept;
         thread->habits.worked *= kept;
         thread->habits.turns *= kept;
@@ -144,8 +142,7 @@ static bool learn_turns(const struct period *period)
             launcher->habits.ticks_as_launcher++;
         count_turn(&chain->loop.thread->habits, chain);
     }
-    FOR_EACH_THREAD(thread, pod)
-    {
+    FOR_EACH_THREAD (thread, pod) {
         struct habits *habits = &thread->habits;
         bool hands_out = habits->waited > habits->ticks_as_loop / 10 && !loop_is_fed(habits, false);
         changed |= TAKE_OR(habits->hands_out, hands_out) != hands_out;

@@ -102,8 +102,8 @@ struct stack_text json_stack_text(const json_t *stack)
         if (json_is_true(json_at(frame, "library")))
             entry = used ? entry : frame;
         else if (used < sizeof(out.text))
-            used += snprintf(out.text + used, sizeof(out.text) - used, "%s%s", used ? ", from " : "",
-                             json_frame_text(frame).text);
+            used += snprintf(out.text + used, sizeof(out.text) - used, "%s%s",
+                             used ? ", from " : "", json_frame_text(frame).text);
     }
     entry = used ? entry : json_array_get(stack, 0);
     if (entry && used < sizeof(out.text))
