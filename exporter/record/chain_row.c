@@ -5,6 +5,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
+#include "exporter/record/habits.h"
 
 #define LEAST_RESEND_NS (200 * NS_PER_MS)
 #define SYN_RESEND_NS NS_PER_S
@@ -14,12 +15,6 @@
 #define LOSSY_SHARE 0.005
 
 enum { RESTARTS_OF_CHURN = 2, COMPILES_OF_START = 4, LEFTOVER_FRACTION = 50 };
-
-bool loop_is_fed(const struct habits *habits, bool uses_pool)
-{
-    return habits->turns >= 3 &&
-           habits->worked >= (uses_pool ? 0.2F : 0.05F) * (habits->worked + habits->waited);
-}
 
 /* A barrier's spin is lost while a thread that it waits for has no CPU. */
 static enum cause cause_of_spinning(const struct scene *scene, const struct thread_history *spinner)

@@ -156,3 +156,9 @@ void habits_learn(struct pod_history *pod)
             note_child(pod, thread, &parent->habits);
     }
 }
+
+bool loop_is_fed(const struct habits *habits, bool uses_pool)
+{
+    return habits->turns >= 3 &&
+           habits->worked >= (uses_pool ? 0.2F : 0.05F) * (habits->worked + habits->waited);
+}

@@ -5,3 +5,5 @@
 
 /* Also gives each wait that timed out, or is still open, the waker that it was waiting for. */
 void habits_learn(struct pod_history *pod);
+/* Whether the loop's own work alternates with its waits for workers, so that they feed it. */
+bool loop_is_fed(const struct habits *habits, bool uses_pool);

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/record/habits.h"
 
 #define ESTABLISHED_NS (500 * NS_PER_MS)
 
@@ -145,7 +146,7 @@ void processes_done(struct processes *processes)
     free(processes->items);
 }
 
-/* A child that has only just started may yet turn out to be a worker. */
+/* A child that has only just started may yet turn out to be a worker, as those before it did. */
 static bool stands_aside(const struct process *child, uint64_t tick)
 {
     struct moment moment = moment_of(child->parent, tick);
@@ -154,7 +155,8 @@ static bool stands_aside(const struct process *child, uint64_t tick)
     if (is_asleep && phase_at(&moment) != PHASE_OTHER)
         return false;
     return child->leader->habits.cpu_of_family_ns >= ESTABLISHED_NS ||
-           (is_asleep && moment.stretch->awaited == AWAITS_CHILD);
+           (is_asleep && moment.stretch->awaited == AWAITS_CHILD &&
+            !loop_is_fed(&child->parent->habits, false));
 }
 
 /* Parents come before their children, so one pass finds who is left when launchers stand aside. */

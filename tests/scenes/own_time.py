@@ -136,7 +136,7 @@ def pool(how):
     tasks = [0.05] * 80
     if how == "threads":
         with concurrent.futures.ThreadPoolExecutor(2) as executor:
-            return list(executor.map(compute, tasks[:40]))
+            return list(executor.map(compute, tasks))
     with FORK.Pool(2) as workers:
         if how == "blocks":
             return workers.map(compute, tasks)
@@ -194,7 +194,8 @@ def loader_of_a_gpu(seconds):
 
 
 def tools():
-    steps(20, lambda: subprocess.run("head -c2M /dev/urandom | gzip >/dev/null", shell=True), 0.03)
+    """`timeout` makes each take as long on any machine."""
+    steps(30, lambda: subprocess.run("timeout 0.12 gzip </dev/urandom >/dev/null", shell=True), 0.03)
 
 
 def pause(seconds):
