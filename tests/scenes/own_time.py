@@ -195,7 +195,9 @@ def loader_of_a_gpu(seconds):
 
 def tools():
     """`timeout` makes each take as long on any machine."""
-    steps(30, lambda: subprocess.run("timeout 0.12 gzip </dev/urandom >/dev/null", shell=True), 0.03)
+    steps(
+        30, lambda: subprocess.run("timeout 0.12 gzip </dev/urandom >/dev/null", shell=True), 0.03
+    )
 
 
 def pause(seconds):
