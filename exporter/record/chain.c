@@ -32,6 +32,19 @@ static bool is_native(const struct scene *scene, struct thread_history *thread)
            !thread->habits.is_python_thread;
 }
 
+/* A heartbeat's thread waits on its connection for ever, or until a timeout. A lookup never does.
+ */
+static bool awaits_reply(const struct moment *moment)
+{
+    const struct stretch *stretch = moment->stretch;
+
+    if (stretch->awaited != AWAITS_PEER || stretch->waker == WAKER_POD)
+        return false;
+    return stretch->connection->is_lookup ||
+           (stretch->is_open ? moment->thread->tid == moment->thread->pid
+                             : stretch->waker != WAKER_TIMER);
+}
+
 static enum claim claim_of(const struct scene *scene, const struct moment *moment)
 {
     const struct stretch *stretch = moment->stretch;
@@ -42,10 +55,9 @@ static enum claim claim_of(const struct scene *scene, const struct moment *momen
         return HANDS_OVER;
     if (moment->state != REASON_SLEEP)
         return WORKS;
-    /* A heartbeat's connection is open for ever, and a collective's library listens. */
-    if (stretch->awaited == AWAITS_PEER && !stretch->is_open && stretch->waker != WAKER_POD &&
-        (stretch->waker != WAKER_TIMER || stretch->connection->is_lookup))
+    if (awaits_reply(moment))
         return AWAITS_REPLY;
+    /* A collective's library listens too. */
     return stretch->awaited == AWAITS_CLIENT && !is_native(scene, moment->thread) ? LISTENS
                                                                                   : NO_CLAIM;
 }

@@ -74,6 +74,7 @@ def test_the_demo_prints_two_reports_that_open_again(demo):
     assert healthy["block"]["reads"] >= STEPS
     workers = [row for r in reports for row in r["threads"] if row["name"] == "pt_data_worker"]
     assert workers[1]["disk_s"] > workers[0].get("disk_s", 0)
+    assert "dns_timeouts" in [finding["kind"] for finding in reports[1]["findings"]]
     ends = [finding["chain_end"] for finding in reports[1]["findings"]]
     assert any(end["thread"] == "pt_data_worker" and end["stack"] for end in ends)
     assert re.search(r"the loop waited in train \(train.py:\d+\)", " ".join(output.split()))

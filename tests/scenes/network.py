@@ -1,6 +1,8 @@
 """A loop that waits for a peer outside the run. Each takes the peer's host and port."""
 
 import asyncio
+import contextlib
+import multiprocessing
 import socket
 import time
 
@@ -59,6 +61,22 @@ def two_peers(host, port, late_port):
     one_connection(host, port, count="1")
     with stopwatch("late"):
         socket.create_connection((host, int(late_port))).close()
+
+
+def first_batch(host, port):
+    """No worker has woken the loop yet, and one only listens, as a DataLoader's may."""
+    fork = multiprocessing.get_context("fork")
+    batches = fork.Queue()
+
+    def fetch():
+        with contextlib.suppress(socket.gaierror):
+            one_connection(host, port, count="1")
+        batches.put("batch")
+
+    for work in fetch, lambda: socket.create_server(("127.0.0.1", 0)).accept():
+        fork.Process(target=work, daemon=True).start()
+    with stopwatch():
+        batches.get()
 
 
 play(globals())
