@@ -274,6 +274,19 @@ static enum wall_class class_of_end(const struct scene *scene, const struct chai
                                        : (enum wall_class)(WALL_RUNQUEUE + end->state);
 }
 
+/* The last waker may be done by now, while the loop waits for another worker. */
+static struct thread_history *guess_again(struct walk *walk)
+{
+    struct chain *chain = &walk->chain;
+    bool led_nowhere = chain->loop.state == REASON_SLEEP && chain->loop.stretch->is_guessed &&
+                       walk->links > 1 && (chain->class == WALL_IDLE || chain->is_stranded);
+    struct thread_history *helper =
+        led_nowhere ? find_helper(walk, &chain->loop, AWAITS_REPLY) : NULL;
+
+    chain->is_stranded &= !helper;
+    return helper;
+}
+
 struct chain chain_follow(const struct scene *scene, struct thread_history *loop)
 {
     struct walk walk = {scene, .chain = {moment_of(loop, scene->tick), .class = WALL_UNEXPLAINED}};
@@ -292,6 +305,7 @@ struct chain chain_follow(const struct scene *scene, struct thread_history *loop
                  : walk.links == 1 && is_busy_waiting(&link)
                      ? find_helper(&walk, &link, AWAITS_REPLY) ?: end_with(&walk, WALL_SPIN)
                      : end_with(&walk, class_of_end(scene, chain));
+        thread = thread ?: guess_again(&walk);
     }
     return *chain;
 }

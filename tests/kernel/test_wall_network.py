@@ -136,20 +136,22 @@ def test_loss_on_a_download_is_seen_though_the_far_end_retransmits(pod_node, end
     assert f"packets from {far.ipv4}" in finding(report, "tcp_loss")["summary"]
 
 
-def test_a_first_batch_waits_for_a_reply_that_takes_several_windows(pod_node, ends):
+@pytest.mark.parametrize("early", [0, 1])
+def test_a_late_batch_waits_for_a_reply_that_takes_several_windows(pod_node, ends, early):
     near, far = ends
+    command = near.wrap(scene("network.late_batch", far.ipv4, PORT, early))
     with serving(far, lambda connection: (time.sleep(4), at_once(connection))):
-        truth, report = play(pod_node, near.wrap(scene("network.first_batch", far.ipv4, PORT)))
+        truth, report = play(pod_node, command)
 
     assert kinds(report) == ["remote_wait"]
     assert finding(report, "remote_wait")["seconds"] == pytest.approx(truth["lost"], rel=0.1)
 
 
-def test_a_first_batch_waits_for_a_lookup_that_times_out(pod_node, ends):
+def test_a_late_batch_waits_for_a_lookup_that_times_out(pod_node, ends):
     near, far = ends
     resolver = f"nameserver {far.ipv4}\noptions timeout:4 attempts:1"
     far.set_rules("input", "udp dport 53 drop")
-    truth, report = play(pod_node, near.wrap(scene("network.first_batch", "a.b.", PORT), resolver))
+    truth, report = play(pod_node, near.wrap(scene("network.late_batch", "a.b.", PORT), resolver))
 
     assert kinds(report) == ["dns_timeouts"]
     assert finding(report, "dns_timeouts")["seconds"] == pytest.approx(truth["lost"], rel=0.1)

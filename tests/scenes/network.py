@@ -63,18 +63,26 @@ def two_peers(host, port, late_port):
         socket.create_connection((host, int(late_port))).close()
 
 
-def first_batch(host, port):
-    """No worker has woken the loop yet, and one only listens, as a DataLoader's may."""
+def late_batch(host, port, early="0"):
+    """Another worker delivers `early` batches and then only listens, as a DataLoader's may."""
     fork = multiprocessing.get_context("fork")
-    batches = fork.Queue()
+    batches = fork.SimpleQueue()
 
     def fetch():
         with contextlib.suppress(socket.gaierror):
             one_connection(host, port, count="1")
         batches.put("batch")
 
-    for work in fetch, lambda: socket.create_server(("127.0.0.1", 0)).accept():
+    def deliver_early():
+        for _ in range(int(early)):
+            compute(0.1)
+            batches.put("batch")
+        socket.create_server(("127.0.0.1", 0)).accept()
+
+    for work in fetch, deliver_early:
         fork.Process(target=work, daemon=True).start()
+    for _ in range(int(early)):
+        batches.get()
     with stopwatch():
         batches.get()
 
