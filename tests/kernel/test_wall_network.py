@@ -9,6 +9,7 @@ import pytest
 
 from support import netns
 from support.dns_server import DnsServer
+from support.node import run_node
 from support.scenes import assert_class, finding, kinds, play, scene
 
 PORT = 9000
@@ -104,14 +105,22 @@ def test_syns_that_a_live_peer_drops_are_loss(pod_node, ends):
     assert "accept queue" in finding(report, "tcp_loss")["advice"]
 
 
-def test_one_retransmit_does_not_make_loss_of_a_wait_for_a_peer_that_is_not_up(pod_node, ends):
+@pytest.fixture
+def unhurried_node(tmp_path):
+    """No window closes on a wait before its retransmit has shown it to be loss."""
+    with run_node(tmp_path, "--window", "60s") as node:
+        node.root.set_cpu_weight(100)
+        yield node
+
+
+def test_one_retransmit_does_not_make_loss_of_a_wait_for_a_peer_not_yet_up(unhurried_node, ends):
     near, far = ends
     first_request = f"tcp dport {PORT} tcp flags & psh == psh numgen inc mod 1000 == 0 drop"
     far.set_rules("input", first_request, f"tcp dport {PORT + 1} drop")
     threading.Timer(2.8, far.set_rules, ("input",)).start()
     with serving(far, at_once), serving(far, at_once, PORT + 1):
         truth, report = play(
-            pod_node, near.wrap(scene("network.two_peers", far.ipv4, PORT, PORT + 1))
+            unhurried_node, near.wrap(scene("network.two_peers", far.ipv4, PORT, PORT + 1))
         )
 
     assert report["replicas"][0]["costs"]["tcp_loss"] == pytest.approx(truth["lost"], abs=0.06)
