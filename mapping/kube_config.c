@@ -1,17 +1,15 @@
 #include "mapping/kube_config.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "exporter/base/file.h"
+#include "exporter/base/token.h"
 #include "mapping/kube_config_file.h"
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
-
-enum { MAX_TOKEN_SIZE = 64 << 10 };
 
 void kube_config_free(struct kube_config *config)
 {
@@ -28,36 +26,11 @@ void kube_config_free(struct kube_config *config)
     free(config);
 }
 
-static int make_header(const char *token, const char *origin, char **ret_header,
-                       struct error *error)
-{
-    size_t length = 0;
-
-    token += strspn(token, " \t\r\n");
-    while (isascii(token[length]) && isgraph(token[length]))
-        length++;
-    if (length == 0 || length > MAX_TOKEN_SIZE || token[length + strspn(token + length, " \t\r\n")])
-        return error_set(error, -EINVAL, "%s must hold one token, of at most %d KiB", origin,
-                         MAX_TOKEN_SIZE >> 10);
-    if (asprintf(ret_header, "Authorization: Bearer %.*s", (int)length, token) >= 0)
-        return 0;
-    *ret_header = NULL;
-    return error_no_memory(error);
-}
-
 int kube_config_authorization(const struct kube_config *config, char **ret_header,
                               struct error *error)
 {
-    AUTO(free) char *token = NULL;
-
-    *ret_header = NULL;
-    if (!config->token_file)
-        return config->token ? make_header(config->token, "'token'", ret_header, error) : 0;
-    int result = file_read(config->token_file, MAX_TOKEN_SIZE, &token, NULL);
-    if (result < 0)
-        return error_set(error, -EINVAL, "cannot read the token in %s: %s", config->token_file,
-                         strerror(-result));
-    return make_header(token, config->token_file, ret_header, error);
+    return token_load_header(config->token_file, config->token, "'token'", "Bearer", ret_header,
+                             error);
 }
 
 static int check_token(const struct kube_config *config, struct error *error)

@@ -9,16 +9,16 @@
 #include "exporter/base/log.h"
 #include "exporter/base/random.h"
 #include "exporter/base/text.h"
+#include "exporter/base/token.h"
 #include "exporter/net/backoff.h"
 
-enum { MAX_TOKEN_SIZE = 16384, QUOTE_SIZE = 160, HTTP_TOO_MANY = 429 };
+enum { QUOTE_SIZE = 160, HTTP_TOO_MANY = 429 };
 
 struct remote_server {
     struct remote_access access;
     struct remote_policy policy;
     struct http_client *client;
-    char *url, *ca, *certificate, *key;
-    char authorization[MAX_TOKEN_SIZE + 64];
+    char *url, *ca, *certificate, *key, *authorization;
 };
 
 static int read_file(const char *path, size_t max_size, char **ret_text, struct error *error)
@@ -30,24 +30,12 @@ static int read_file(const char *path, size_t max_size, char **ret_text, struct 
 
 static int load_token(struct remote_server *server, struct error *error)
 {
-    static const char space[] = " \t\r\n";
-    AUTO(free) char *from_file = NULL;
-    int result = read_file(server->access.token_file, MAX_TOKEN_SIZE, &from_file, error);
-    const char *token = from_file ?: server->access.token;
-    size_t length = 0;
-
-    if (result < 0 || !token)
-        return result;
-    token += strspn(token, space);
-    while (token[length] > ' ' && token[length] <= '~')
-        length++;
-    if (length == 0 || length > MAX_TOKEN_SIZE || token[length + strspn(token + length, space)])
-        return error_set(error, -EIO,
-                         "the token in %s must be one word of ASCII, of at most %d bytes",
-                         server->access.token_file ?: "the environment", MAX_TOKEN_SIZE);
-    snprintf(server->authorization, sizeof(server->authorization), "Authorization: %s %.*s",
-             server->policy.token_scheme, (int)length, token);
-    return 0;
+    free(TAKE(server->authorization));
+    return token_load_header(server->access.token_file, server->access.token,
+                             "the token's variable", server->policy.token_scheme,
+                             &server->authorization, error) < 0
+               ? -EIO
+               : 0;
 }
 
 int remote_server_new(const struct remote_access *access, const struct remote_policy *policy,
@@ -81,6 +69,7 @@ void remote_server_free(struct remote_server *server)
     free(server->ca);
     free(server->certificate);
     free(server->key);
+    free(server->authorization);
     free(server);
 }
 
@@ -93,7 +82,7 @@ const char *remote_server_url(const struct remote_server *server)
 static const char **list_headers(const struct remote_server *server, const struct remote_body *body,
                                  struct arena *arena)
 {
-    bool needs_token = server->authorization[0];
+    bool needs_token = server->authorization;
     size_t count = 0;
 
     while (server->access.headers && server->access.headers[count])
@@ -146,7 +135,7 @@ static int send_with_retries(struct remote_server *server, const struct http_req
 static int explain_status(const struct remote_server *server, const struct http_response *response,
                           struct error *error)
 {
-    bool sent_secrets = server->authorization[0] || server->access.headers;
+    bool sent_secrets = server->authorization || server->access.headers;
     long status = response->status;
     char detail[QUOTE_SIZE] = "";
 

@@ -1,16 +1,16 @@
 #include "exporter/web/access.h"
 
-#include <ctype.h>
 #include <openssl/crypto.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "exporter/base/caller.h"
-#include "exporter/base/file.h"
 #include "exporter/base/log.h"
+#include "exporter/base/token.h"
 #include "exporter/net/http.h"
 #include "exporter/net/peer.h"
 
+/* A visitor's token must fit in a request, also as a password. */
 enum { MAX_TOKEN_BYTES = 4096, MAX_HOST_BYTES = 256 };
 
 DEFINE_AUTO(char *, MHD_free)
@@ -28,18 +28,13 @@ static bool names_loopback(const char *authority)
 static int read_token(const char *path, unsigned char *digest, struct error *error)
 {
     AUTO(free) char *token = NULL;
-    size_t size = 0, usable = 0;
-    int result = file_read(path, MAX_TOKEN_BYTES, &token, &size);
+    int result = token_load(path, NULL, NULL, &token, error);
 
     if (result < 0)
-        return error_set(error, result, "cannot read the token in %s: %s", path, strerror(-result));
-    while (size && isspace((unsigned char)token[size - 1]))
-        size--;
-    while (usable < size && isgraph((unsigned char)token[usable]))
-        usable++;
-    if (size == 0 || usable < size)
-        return error_set(error, -EINVAL, "%s must hold one token, in ASCII with no spaces", path);
-    SHA256((const unsigned char *)token, size, digest);
+        return result;
+    if (strlen(token) > MAX_TOKEN_BYTES)
+        return error_set(error, -EINVAL, "the token in %s is over %d bytes", path, MAX_TOKEN_BYTES);
+    SHA256((const unsigned char *)token, strlen(token), digest);
     return 0;
 }
 

@@ -64,7 +64,7 @@ static void a_token_file_wins_and_is_read_each_time(void **state)
     (void)state;
     assert_int_equal(load(SERVER, TOKEN), 0);
     assert_header("Authorization: Bearer hunter2");
-    scratch_file("token", "first\r\n");
+    scratch_file("token", "\ufefffirst\r\n");
     assert_int_equal(load(SERVER, TOKEN ", tokenFile: token"), 0);
     assert_header("Authorization: Bearer first");
     scratch_file("token", "second");
