@@ -70,7 +70,7 @@ struct party_total {
 
 struct event_header {
     __u64 cgroup;
-    __u64 end_ns; /* CLOCK_MONOTONIC */
+    __u64 end_ns; /* by bpf_ktime_get_ns() */
     __u64 duration_ns;
 };
 

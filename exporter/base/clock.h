@@ -7,10 +7,17 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
 
-/* The clock of bpf_ktime_get_ns(). */
 uint64_t clock_monotonic_ns(void);
+/* How far a time namespace sets that clock ahead of bpf_ktime_get_ns(). */
+int64_t clock_namespace_offset_ns(void);
 /* Since the Unix epoch. It can step. */
 uint64_t clock_wall_ns(void);
+
+/* A time from a probe, on this process's monotonic clock. */
+static inline uint64_t clock_from_kernel_ns(uint64_t kernel_ns)
+{
+    return kernel_ns + clock_namespace_offset_ns();
+}
 
 static inline double seconds_of(uint64_t ns)
 {

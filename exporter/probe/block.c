@@ -63,7 +63,7 @@ static bool tick(struct probe *probe)
     struct error error;
 
     if (skeleton->bss->attached_ns == UINT64_MAX)
-        skeleton->bss->attached_ns = clock_monotonic_ns();
+        skeleton->bss->attached_ns = clock_monotonic_ns() - clock_namespace_offset_ns();
     if (skeleton->bss->needs_issue_hook && !bpf_program__autoattach(issue_hook)) {
         bpf_program__set_autoattach(issue_hook, true);
         if (loader_attach(&probe->loader, issue_hook, &error) < 0)

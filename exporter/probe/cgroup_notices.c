@@ -1,5 +1,9 @@
 #include "exporter/probe/cgroup_notices.h"
 
+#include <string.h>
+#include <sys/param.h>
+
+#include "exporter/base/clock.h"
 #include "exporter/probe/loader.h"
 
 #include "bpf/cgroups.skel.h"
@@ -15,9 +19,11 @@ struct cgroup_notices {
 static int on_record(void *context, void *record, size_t size)
 {
     const struct cgroup_notices *notices = context;
+    struct cgroup_notice notice = {0};
 
-    if (size > offsetof(struct cgroup_notice, name))
-        notices->handler(notices->context, record);
+    memcpy(&notice, record, MIN(size, sizeof(notice)));
+    notice.time_ns = clock_from_kernel_ns(notice.time_ns);
+    notices->handler(notices->context, &notice);
     return 0;
 }
 

@@ -58,7 +58,7 @@ static int on_record(void *context, void *record, size_t size)
 
     if (size < probe->type->event_size)
         return 0;
-    struct probe_event event = {.end_ns = header->end_ns,
+    struct probe_event event = {.end_ns = clock_from_kernel_ns(header->end_ns),
                                 .duration_ns = header->duration_ns,
                                 .severity = header->duration_ns};
     struct measures *measures = probe_measures(probe, header->cgroup);
