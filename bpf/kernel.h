@@ -180,6 +180,10 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
+struct mm_struct {
+    struct file *exe_file;
+};
+
 struct task_struct {
     sigset_t blocked;
     struct sigpending pending;
@@ -192,6 +196,7 @@ struct task_struct {
     __u64 utime, stime;
     __u64 self_exec_id;
     struct files_struct *files;
+    struct mm_struct *mm;
     struct task_io_accounting ioac;
     unsigned int flags;
     struct sched_entity se;
@@ -211,7 +216,13 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct file_system_type {
+    int fs_flags;
+};
+
 struct super_block {
+    struct file_system_type *s_type;
+    unsigned long s_flags;
     unsigned long s_magic;
 };
 

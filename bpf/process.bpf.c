@@ -1,12 +1,25 @@
 /*
- * Programs that start, processes that end badly, and OOM kills. Only the kernel's 15-byte name of a
- * program is read, never its arguments.
+ * Programs that start, processes that end badly, and OOM kills. Only a program's name is read,
+ * never its path or arguments.
  */
 #include "bpf/process.h"
 #include "bpf/tally.bpf.h"
 
 /* The last threads of a process can each find that no other lives. The first one here reports. */
 BPF_TABLE(reported, BPF_MAP_TYPE_LRU_HASH, __u64, __u8, 1024, 0);
+
+/* Kept with a process's leader, as it has let go of its file by the time that its end is seen. */
+BPF_TABLE(executables, BPF_MAP_TYPE_TASK_STORAGE, int, struct executable, 0, BPF_F_NO_PREALLOC);
+
+static __always_inline void note_executable(struct task_struct *leader)
+{
+    struct executable *kept =
+        bpf_task_storage_get(&executables, leader, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (kept)
+        bpf_probe_read_kernel_str(kept->name, sizeof(kept->name),
+                                  BPF_CORE_READ(leader, mm, exe_file, f_path.dentry, d_name.name));
+}
 
 static __always_inline void record(struct task_struct *leader, __u64 cgroup,
                                    enum process_change change, __u32 wait_status)
@@ -21,6 +34,9 @@ static __always_inline void record(struct task_struct *leader, __u64 cgroup,
     if (!event)
         return;
     event->header.duration_ns = 0;
+    /* A read of NULL fails, and leaves zeros. */
+    bpf_probe_read_kernel(&event->executable, sizeof(event->executable),
+                          bpf_task_storage_get(&executables, leader, 0, 0));
     copy_comm(event->comm, leader->comm);
     event->pid = leader->tgid;
     event->change = change;
@@ -34,8 +50,10 @@ int rp_proc_exec(__u64 *ctx)
     struct task_struct *task = (struct task_struct *)ctx[0];
     __u64 cgroup = watched_id(task->cgroups->dfl_cgrp);
 
-    if (cgroup)
-        record(task, cgroup, PROCESS_STARTED, 0);
+    if (!cgroup)
+        return 0;
+    note_executable(task);
+    record(task, cgroup, PROCESS_STARTED, 0);
     return 0;
 }
 
@@ -48,8 +66,10 @@ int rp_proc_fork(__u64 *ctx)
                        : 0;
     struct tally *tally = cgroup ? tally_of(cgroup, PROCESS_STARTED, 0) : NULL;
 
-    if (tally)
-        tally_add(tally, PROCESS_FORKS, 1);
+    if (!tally)
+        return 0;
+    tally_add(tally, PROCESS_FORKS, 1);
+    note_executable(child);
     return 0;
 }
 

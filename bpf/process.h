@@ -18,8 +18,13 @@ static inline __attribute__((always_inline)) __u32 exit_severity(__u32 wait_stat
     return signal == STATUS_SIGPIPE ? 0 : signal ? 2 : wait_status != 0;
 }
 
+struct executable {
+    char name[256];
+};
+
 struct process_event {
     struct event_header header;
+    struct executable executable; /* "" if it is not known */
     char comm[COMM_SIZE];
     __u32 pid;
     __u32 change;

@@ -31,17 +31,34 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     measures->totals[TOTAL_PROCESS_FORKS] += growth->values[PROCESS_FORKS];
 }
 
+/*
+ * The kernel's short name is added when it tells more: a script's, a link's, or one that was
+ * chosen. It is all that is known of a process older than the probe, and stands in unless it may be
+ * cut.
+ */
+static void set_names(const struct process_event *process, struct probe_event *event)
+{
+    const char *file = process->executable.name;
+    char comm[COMM_SIZE + 1];
+
+    text_clean(comm, sizeof(comm), process->comm, COMM_SIZE);
+    if (!file[0] && strnlen(process->comm, COMM_SIZE) < COMM_SIZE - 1)
+        file = process->comm;
+    if (file[0])
+        probe_event_set_string(event, "process.executable.name", file);
+    if (strncmp(file, process->comm, COMM_SIZE - 1) != 0)
+        probe_event_set_string(event, "thread.name", comm);
+}
+
 static void on_event(struct probe *probe, const void *record, struct probe_event *event,
                      struct measures *measures)
 {
     const struct process_event *process = record;
     int status = (int)process->wait_status;
-    char name[COMM_SIZE + 1];
 
     (void)probe;
     event->name = changes[process->change].event_name;
-    text_clean(name, sizeof(name), process->comm, COMM_SIZE);
-    probe_event_set_string(event, "process.executable.name", name);
+    set_names(process, event);
     probe_event_set_int(event, "process.pid", process->pid);
     event->severity = exit_severity(process->wait_status);
     if (WIFSIGNALED(status))
@@ -52,8 +69,8 @@ static void on_event(struct probe *probe, const void *record, struct probe_event
 }
 
 const struct probe_type process_probe = {
-    .needs = (const struct kernel_need[]){{0}},
-    .ring_size = 64 * 1024,
+    .needs = (const struct kernel_need[]){{"task_struct", "bpf_storage", FIX_NEWER_KERNEL}, {0}},
+    .ring_size = 256 * 1024,
     .tallies_per_cgroup = 1,
     .event_size = sizeof(struct process_event),
     .open = open_process,

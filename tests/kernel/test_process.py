@@ -1,14 +1,17 @@
 """Programs that start and end on a run's timeline."""
 
+import shutil
 import signal
 import subprocess
 
 import pytest
 
 from support.guest import GUEST
+from support.node import run_node
 from support.paths import WORKLOADS
 
 LIFECYCLE = WORKLOADS / "lifecycle"
+LONGEST_NAME = "preprocess-shards-".ljust(255, "x")
 
 
 def counts(starts, forks=0, failures=0, oom_kills=0):
@@ -62,6 +65,44 @@ def test_a_process_of_many_threads_ends_once_with_its_code_or_signal(pod):
         same | {"process.pid": failed, "process.exit.code": 3},
         same | {"process.pid": killed, "runprobe.process.signal": signal.SIGKILL},
     ]
+
+
+def names_of(pod, prefix):
+    return [(e.get("process.executable.name"), e.get("thread.name")) for e in pod.events(prefix)]
+
+
+@pytest.mark.each_kernel
+def test_the_executables_name_is_whole_and_outlasts_a_fork_and_a_renaming(pod, tmp_path):
+    program = shutil.copy(shutil.which("sh"), tmp_path / LONGEST_NAME)
+    script = "(printf worker >/proc/self/comm; exit 3); exit 4"
+    assert pod.main.spawn(program, "-c", script).wait(120) == 4
+    pod.finish()
+
+    assert names_of(pod, "runprobe.process.start") == [(LONGEST_NAME, None)]
+    assert names_of(pod, "runprobe.process.exit") == [
+        (LONGEST_NAME, "worker"),
+        (LONGEST_NAME, None),
+    ]
+
+
+@pytest.mark.host_only
+def test_a_cut_name_is_not_given_for_a_process_older_than_the_agent(tmp_path):
+    started = []
+
+    def start(node):
+        for name in ("short", LONGEST_NAME):
+            pod, program = node.pod(), shutil.copy(shutil.which("sh"), tmp_path / name)
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = pod.main.spawn(program, "-c", "echo; read _", **pipes)
+            process.stdout.readline()
+            started.append((pod, process))
+
+    with run_node(tmp_path, before_agent=start):
+        for pod, process in started:
+            process.communicate(timeout=60)
+            pod.finish()
+        names = [names_of(pod, "runprobe.process.exit") for pod, _ in started]
+    assert names == [[("short", None)], [(None, LONGEST_NAME[:15])]]
 
 
 def test_a_storm_has_exact_totals_and_cannot_hide_a_crash(node, pod):
