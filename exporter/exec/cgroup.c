@@ -19,20 +19,21 @@ enum { REMOVAL_TRIES = 100, REMOVAL_PAUSE_US = 10000 };
 DEFINE_AUTO(DIR *, closedir)
 DEFINE_AUTO(FTS *, fts_close)
 
-static FILE *open_processes(const char *cgroup)
+/* Not cgroup.procs, which a threaded cgroup refuses to list. */
+static FILE *open_threads(const char *cgroup)
 {
     char path[PATH_MAX + 16];
 
-    snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup);
+    snprintf(path, sizeof(path), "%s/cgroup.threads", cgroup);
     return fopen(path, "re");
 }
 
 static bool holds_process(const char *cgroup, pid_t wanted)
 {
-    AUTO(fclose) FILE *processes = open_processes(cgroup);
+    AUTO(fclose) FILE *threads = open_threads(cgroup);
 
-    for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
-        if (pid == wanted)
+    for (int tid; threads && fscanf(threads, "%d", &tid) == 1;)
+        if (tid == wanted)
             return true;
     return false;
 }
@@ -45,10 +46,10 @@ static void empty_and_remove(const char *cgroup, const char *refuge)
     for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
         if (entry->fts_info != FTS_DP)
             continue;
-        AUTO(fclose) FILE *processes = open_processes(entry->fts_path);
-        for (int pid; processes && fscanf(processes, "%d", &pid) == 1;)
-            if (pid > 0)
-                exec_cgroup_add(refuge, pid, NULL);
+        AUTO(fclose) FILE *threads = open_threads(entry->fts_path);
+        for (int tid; threads && fscanf(threads, "%d", &tid) == 1;)
+            if (tid > 0)
+                exec_cgroup_add(refuge, tid, NULL);
         rmdir(entry->fts_path);
     }
 }
@@ -98,6 +99,22 @@ static void remove_abandoned(const char *parent)
     }
 }
 
+/* In or beside a threaded cgroup, a new one takes no process until it is threaded too. */
+static int make_usable(const char *cgroup, struct error *error)
+{
+    char path[PATH_MAX + 16], type[32] = "";
+
+    snprintf(path, sizeof(path), "%s/cgroup.type", cgroup);
+    file_read_at(AT_FDCWD, path, type, sizeof(type));
+    int result =
+        text_starts_with(type, "domain invalid") ? file_write_at(AT_FDCWD, path, "threaded") : 0;
+    if (result >= 0)
+        return 0;
+    rmdir(cgroup);
+    return error_set(error, result, "cannot make the cgroup %s threaded: %s", cgroup,
+                     strerror(-result));
+}
+
 int exec_cgroup_make(struct cgroup_mounts *mounts, pid_t caller, pid_t job, struct error *error)
 {
     char own[PATH_MAX], *path = mounts->root;
@@ -122,7 +139,7 @@ int exec_cgroup_make(struct cgroup_mounts *mounts, pid_t caller, pid_t job, stru
             error, -errno,
             "cannot make the cgroup %s: %s; exec needs root and a writable cgroup tree", path,
             strerror(errno));
-    return 0;
+    return make_usable(path, error);
 }
 
 int exec_cgroup_add(const char *cgroup, pid_t pid, struct error *error)

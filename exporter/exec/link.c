@@ -106,7 +106,8 @@ bool link_carries_variable(const char *entry)
     static const char *const patterns[] = {"RUNPROBE_*", "OTEL_*",  "POLYAXON_RUN_INSTANCE",
                                            "NODE_NAME",  "*_proxy", "*_PROXY",
                                            "HOME",       "TERM",    "NO_COLOR",
-                                           "LANG",       "LC_ALL",  "LC_CTYPE"};
+                                           "LANG",       "LC_ALL",  "LC_CTYPE",
+                                           "TRACEPARENT"};
     char name[128];
 
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry, "="), entry);

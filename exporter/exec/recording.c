@@ -19,6 +19,7 @@
 #include "exporter/render/text.h"
 #include "exporter/report/json.h"
 #include "mapping/run_id.h"
+#include "mapping/traceparent.h"
 
 #define REQUEST_PATIENCE_NS (60 * NS_PER_S)
 /* Helpers, such as multiprocessing's resource tracker, end just after their parent. */
@@ -46,6 +47,17 @@ struct recording {
     uint64_t job_ended_ns, cpu_by_then_ns;
 };
 
+static void read_traceparent(struct pod_identity *pod)
+{
+    const char *text = getenv("TRACEPARENT") ?: "";
+
+    if (traceparent_is_valid(text))
+        TEXT_COPY(pod->traceparent, text);
+    else if (text[0])
+        log_warn("TRACEPARENT is ignored: it is not 00-<trace id>-<span id>-<flags>, in "
+                 "lower-case hex");
+}
+
 static int name_run(struct recording *recording, struct error *error)
 {
     const struct settings *settings = &recording->settings;
@@ -62,6 +74,7 @@ static int name_run(struct recording *recording, struct error *error)
         TEXT_COPY(run->platform, "exec");
     TEXT_COPY(run->name, basename(settings->operands[0]));
     run_id_to_trace(run->id, recording->run.bytes);
+    read_traceparent(&recording->pod);
     return 0;
 }
 

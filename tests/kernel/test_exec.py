@@ -126,6 +126,38 @@ def test_the_run_id_is_the_flag_else_polyaxons_else_new(runner):
         assert run["id"] in runprobe("report", dashed, "--store", runner.store).stdout
 
 
+@host_only
+@pytest.mark.parametrize("parent", ["00f067aa0ba902b7", "0" * 16, "short"])
+def test_spans_link_to_a_valid_traceparent(runner, parent):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    runner.env = {"TRACEPARENT": f"00-{trace}-{parent}-01"}
+    done, valid = runner.run("printenv", "TRACEPARENT"), parent == "00f067aa0ba902b7"
+
+    assert done.stdout == runner.env["TRACEPARENT"] + "\n"
+    assert ("TRACEPARENT is ignored" not in done.stderr) == valid
+    links = {
+        tuple((link["traceId"], link["spanId"]) for link in span.get("links", ()))
+        for span in stored_spans(runner.store)
+    }
+    assert links == {((trace, parent),) if valid else ()}
+
+
+@host_only
+@pytest.mark.parametrize("place", [".", "threads"], ids=["above", "in"])
+def test_from_a_threaded_cgroup(runner, place):
+    """The command leaves an idle helper, which must be moved out again."""
+    (runner.caller.child("threads").path / "cgroup.type").write_text("threaded")
+    inner = Exec(runner.caller.child(place), runner.store)
+    script = "sleep 300 >/dev/null 2>&1 & echo $!; /bin/false; true"
+    helper = int(inner.run("sh", "-c", script).stdout)
+    os.kill(*runner.recorders(), signal.SIGTERM)
+    wait_for(lambda: runner.caller.pids() == [helper], "the recorder to end")
+
+    assert list(runner.caller.path.rglob("runprobe-exec-*")) == []
+    process = inner.report()["totals"]["process"]
+    assert (process["starts"], process["failures"]) == (3, 1)
+
+
 @pytest.mark.each_kernel
 def test_the_callers_limits_hold_and_are_reported(runner):
     runner.caller.set_cpu_quota(0.8)

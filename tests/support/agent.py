@@ -22,7 +22,7 @@ LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def clean_environment(extra=None):
     """Without the settings of whoever runs the tests."""
-    ours = ("OTEL_", "RUNPROBE_", "POLYAXON_", "KUBE", "SUDO_", "NODE_NAME")
+    ours = ("OTEL_", "RUNPROBE_", "POLYAXON_", "KUBE", "SUDO_", "NODE_NAME", "TRACEPARENT")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return kept | {name: str(value) for name, value in (extra or {}).items()}
 

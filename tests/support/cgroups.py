@@ -80,7 +80,9 @@ class Cgroup:
         return subprocess.Popen(self.wrap(command), **options)
 
     def pids(self):
+        """A threaded cgroup lists none: its processes are those of the domain above it."""
         files = self.path.rglob("cgroup.procs")
+        files = [f for f in files if f.with_name("cgroup.type").read_text() != "threaded\n"]
         return [int(pid) for file in files for pid in file.read_text().split()]
 
     def kill_all(self):
