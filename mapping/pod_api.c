@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "exporter/base/json_split.h"
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "exporter/net/http.h"
-#include "mapping/json_split.h"
 #include "mapping/label_keys.h"
 #include "mapping/pod.h"
 #include "mapping/pod_fields.h"

@@ -4,16 +4,16 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "exporter/base/json_split.h"
 #include "exporter/base/text.h"
-
-DEFINE_AUTO(json_t *, json_decref)
 
 /* A fault sticks, like the arena's, so that each step can read on without a check. */
 struct decoder {
-    struct arena *arena;
+    struct arena *arena; /* of the resource or the span that is being read */
+    span_visitor visitor;
+    void *context;
     const char *bad_field;
-    struct span *spans;
-    size_t span_count;
+    int fault, visitor_result;
 };
 
 static void refuse(struct decoder *decoder, const char *field)
@@ -24,7 +24,8 @@ static void refuse(struct decoder *decoder, const char *field)
 
 static bool failed(const struct decoder *decoder)
 {
-    return decoder->bad_field || decoder->arena->failed;
+    return decoder->bad_field || decoder->fault || decoder->visitor_result ||
+           decoder->arena->failed;
 }
 
 /* NULL for a field that is absent or null, which both mean its default. */
@@ -209,13 +210,8 @@ static const char *read_error(struct decoder *decoder, const json_t *status)
     return arena_text(decoder->arena, read_string(decoder, status, "message"));
 }
 
-static void read_span(struct decoder *decoder, const json_t *object, struct attrs resource)
+static void read_span(struct decoder *decoder, const json_t *object, struct span *span)
 {
-    struct span *span = ARENA_APPEND(decoder->arena, decoder->spans, decoder->span_count);
-
-    if (!span)
-        return;
-    span->resource = resource;
     read_id(decoder, object, "traceId", span->trace_id.bytes, sizeof(span->trace_id));
     read_id(decoder, object, "spanId", span->span_id.bytes, sizeof(span->span_id));
     span->name = arena_text(decoder->arena, read_string(decoder, object, "name"));
@@ -228,58 +224,93 @@ static void read_span(struct decoder *decoder, const json_t *object, struct attr
     span->error = read_error(decoder, typed(decoder, object, "status", JSON_OBJECT));
 }
 
-static void read_resource_spans(struct decoder *decoder, const json_t *group)
+/* NULL after a fault. `how` is json_part_load() or json_part_outline(). */
+static json_t *parse(struct decoder *decoder, struct json_part part,
+                     int (*how)(struct json_part, json_t **))
 {
-    struct attrs resource = read_attrs(decoder, typed(decoder, group, "resource", JSON_OBJECT));
+    json_t *json = NULL;
+
+    if (!failed(decoder))
+        decoder->fault = how(part, &json);
+    return json;
+}
+
+static void release_arena(struct decoder *decoder, struct arena *outer)
+{
+    outer->failed |= decoder->arena->failed;
+    arena_done(decoder->arena);
+    decoder->arena = outer;
+}
+
+static void visit_span(struct decoder *decoder, struct json_part part, struct attrs resource)
+{
+    json_auto_t *object = parse(decoder, part, json_part_load);
+    struct arena arena = {0}, *outer = TAKE_OR(decoder->arena, &arena);
+    struct span span = {.resource = resource};
+
+    if (object)
+        read_span(decoder, object, &span);
+    if (!failed(decoder))
+        decoder->visitor_result = decoder->visitor(decoder->context, &span);
+    release_arena(decoder, outer);
+}
+
+static void visit_scope(struct decoder *decoder, struct json_part part, struct attrs resource)
+{
+    json_auto_t *scope = parse(decoder, part, json_part_outline);
+    const json_t *spans = objects(decoder, scope, "spans");
+
+    for (size_t i = 0; i < json_array_size(spans) && !failed(decoder); i++)
+        visit_span(decoder, json_part_at(part, json_array_get(spans, i)), resource);
+}
+
+static void visit_group(struct decoder *decoder, struct json_part part)
+{
+    json_auto_t *group = parse(decoder, part, json_part_outline);
+    const json_t *stand_in = typed(decoder, group, "resource", JSON_OBJECT);
+    json_auto_t *object =
+        stand_in ? parse(decoder, json_part_at(part, stand_in), json_part_load) : NULL;
+    struct arena arena = {0}, *outer = TAKE_OR(decoder->arena, &arena);
+    struct attrs resource = read_attrs(decoder, object);
     const json_t *scopes = objects(decoder, group, "scopeSpans");
 
-    for (size_t i = 0; i < json_array_size(scopes); i++) {
-        const json_t *spans = objects(decoder, json_array_get(scopes, i), "spans");
-        for (size_t j = 0; j < json_array_size(spans) && !failed(decoder); j++)
-            read_span(decoder, json_array_get(spans, j), resource);
-    }
+    for (size_t i = 0; i < json_array_size(scopes) && !failed(decoder); i++)
+        visit_scope(decoder, json_part_at(part, json_array_get(scopes, i)), resource);
+    release_arena(decoder, outer);
 }
 
 /* Jaeger wraps the request in "result". Tempo wraps it in "trace", or calls its list "batches". */
-static void read_document(struct decoder *decoder, const json_t *root)
+static void visit_document(struct decoder *decoder, struct json_part part)
 {
-    const json_t *request = member(root, "result") ?: member(root, "trace") ?: root;
+    json_auto_t *request = parse(decoder, part, json_part_outline);
+    const json_t *wrapped = typed(decoder, request, "result", JSON_OBJECT)
+                                ?: typed(decoder, request, "trace", JSON_OBJECT);
+
+    if (wrapped) {
+        part = json_part_at(part, wrapped);
+        json_decref(request);
+        request = parse(decoder, part, json_part_outline);
+    }
     const json_t *groups =
         objects(decoder, request, member(request, "batches") ? "batches" : "resourceSpans");
-
-    if (!json_is_object(request))
-        refuse(decoder, "resourceSpans");
-    for (size_t i = 0; i < json_array_size(groups); i++)
-        read_resource_spans(decoder, json_array_get(groups, i));
-}
-
-static int decode(struct decoder *decoder, const char *text, size_t size, struct error *error)
-{
-    json_error_t fault;
-
-    if (size > OTLP_JSON_MAX_BYTES)
-        return error_set(error, -EMSGSIZE, "the spans are over %d MiB", OTLP_JSON_MAX_BYTES >> 20);
-    AUTO(json_decref) json_t *root = json_loadb(text, size, JSON_ALLOW_NUL, &fault);
-    if (!root && json_error_code(&fault) == json_error_out_of_memory)
-        return error_no_memory(error);
-    if (!root)
-        return error_set(error, -EBADMSG, "not JSON, at byte %d", fault.position);
-    read_document(decoder, root);
-    if (decoder->arena->failed)
-        return error_no_memory(error);
-    if (decoder->bad_field)
-        return error_set(error, -EBADMSG, "not OTLP/JSON: bad \"%s\"", decoder->bad_field);
-    return 0;
+    for (size_t i = 0; i < json_array_size(groups) && !failed(decoder); i++)
+        visit_group(decoder, json_part_at(part, json_array_get(groups, i)));
 }
 
 int otlp_json_decode_spans(const char *text, size_t size, span_visitor visitor, void *context,
                            struct error *error)
 {
     AUTO_ARENA arena = {0};
-    struct decoder decoder = {.arena = &arena};
-    int result = decode(&decoder, text, size, error);
+    struct decoder decoder = {&arena, visitor, .context = context};
 
-    for (size_t i = 0; result == 0 && i < decoder.span_count; i++)
-        result = visitor(context, &decoder.spans[i]);
-    return result;
+    if (size > OTLP_JSON_MAX_BYTES)
+        return error_set(error, -EMSGSIZE, "over %d MiB", OTLP_JSON_MAX_BYTES >> 20);
+    visit_document(&decoder, (struct json_part){text, size});
+    if (decoder.fault == -ENOMEM || arena.failed)
+        return error_no_memory(error);
+    if (decoder.fault)
+        return error_set(error, decoder.fault, "%s", json_part_fault(decoder.fault));
+    if (decoder.bad_field)
+        return error_set(error, -EBADMSG, "not OTLP/JSON: bad \"%s\"", decoder.bad_field);
+    return decoder.visitor_result;
 }

@@ -7,8 +7,9 @@
 enum { OTLP_JSON_MAX_BYTES = 32 << 20, OTLP_JSON_MAX_ATTRS = 1024 };
 
 /*
- * Visits no span unless the whole document is sound. Returns 0, -EBADMSG, -EMSGSIZE, -ENOMEM, or
- * the visitor's result, which leaves `error` alone.
+ * Holds one span at a time, so a fault can follow the visits of earlier ones; a document that is
+ * cut short yields none. Returns 0, -EBADMSG, -EMSGSIZE, -ENOMEM, or the visitor's result, which
+ * leaves `error` alone.
  */
 int otlp_json_decode_spans(const char *text, size_t size, span_visitor visitor, void *context,
                            struct error *error);

@@ -22,6 +22,8 @@ struct reading {
 
 static int cannot_read(const char *dir, int code, struct error *error)
 {
+    if (code == -ENOMEM)
+        return error_no_memory(error);
     return error_set(error, code == -EACCES ? -EPERM : code, "cannot read the store %s: %s; %s",
                      dir, strerror(-code),
                      code == -EACCES ? "run as its owner, or with sudo" : "check --store");
@@ -54,7 +56,7 @@ static int read_file(const char *dir, const char *name, const char *const *pods,
         result = is_wanted(line, size, pods)
                      ? otlp_json_decode_spans(line, size, visit, reading, NULL)
                      : 0;
-        if (result == -EBADMSG && !reading->visitor_result) {
+        if ((result == -EBADMSG || result == -EMSGSIZE) && !reading->visitor_result) {
             ++*damaged;
             result = 0;
         }

@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "exporter/base/json_split.h"
 #include "exporter/base/text.h"
-#include "mapping/json_split.h"
 #include "mapping/label_keys.h"
 #include "mapping/pod.h"
 #include "mapping/pod_table.h"

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "exporter/base/file.h"
+#include "exporter/base/json_split.h"
 #include "mapping/cgroup_path.h"
-#include "mapping/json_split.h"
 #include "mapping/pod.h"
 #include "mapping/pod_table.h"
 

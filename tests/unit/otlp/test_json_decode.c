@@ -1,5 +1,9 @@
 #include "exporter/otlp/json_decode.h"
 
+#include <jansson.h>
+#include <malloc.h>
+#include <sys/param.h>
+
 #include "tests/unit/base/harness.h"
 
 #define IDS "'traceId':'FBFF02030405060708090a0b0c0d0e0f','spanId':'00000000000000ff'"
@@ -79,7 +83,10 @@ TEST(a_damaged_document_yields_no_span)
         "{'resourceSpans':[{",
         "{'resourceSpans':{}}",
         REQUEST("{" IDS "}") "{}",
-        REQUEST("{" IDS "},{}"),
+        REQUEST("{},{" IDS "}"),
+        "{'resourceSpans':[{'scopeSpans':[{'spans':[{" IDS "}]}]}]",
+        "{'resourceSpans':[{'from':0,'to':999,'scopeSpans':[0]}]}",
+        "{'result':[]}",
         REQUEST("{" IDS "},7"),
         REQUEST("{'traceId':'00','spanId':'00000000000000ff'}"),
         REQUEST("{'traceId':'+/8CAwQFBgcICQoLDA0OD!==','spanId':'AAAAAAAAAP8='}"),
@@ -114,6 +121,88 @@ TEST(size_and_depth_are_limited)
     assert_int_equal(decode(memset(text, ' ', OTLP_JSON_MAX_BYTES + 1), 0), -EMSGSIZE);
 }
 
+static long allocations_left, bytes_held, most_bytes_held;
+
+static void *take(size_t size)
+{
+    void *block = allocations_left-- == 0 ? NULL : malloc(size);
+
+    if (!block)
+        errno = ENOMEM;
+    bytes_held += (long)malloc_usable_size(block);
+    most_bytes_held = MAX(most_bytes_held, bytes_held);
+    return block;
+}
+
+static void give_back(void *block)
+{
+    bytes_held -= (long)malloc_usable_size(block);
+    free(block);
+}
+
+static int decode_with_allocations(const char *quoted, long allocations)
+{
+    allocations_left = allocations;
+    most_bytes_held = 0;
+    json_set_alloc_funcs(take, give_back);
+    int result = decode(quoted, 0);
+    json_set_alloc_funcs(malloc, free);
+    return result;
+}
+
+static char *repeated(const char *before, const char *item, int count, const char *after)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    fputs(before, out);
+    for (int i = 0; i < count; i++)
+        fprintf(out, "%s%s", i ? "," : "", item);
+    fputs(after, out);
+    fclose(out);
+    return text;
+}
+
+TEST(one_span_is_held_at_a_time)
+{
+    AUTO(free) char *span = repeated("{" IDS ",'events':[", "{'name':'e'}", 100, "]}");
+    AUTO(free)
+    char *text = repeated("{'trace':{'resourceSpans':[{'scopeSpans':[{'spans':[", span, 200,
+                          "]}],'resource':{'attributes':[{'key':'k','value':{'intValue':1}}]}}]}}");
+
+    assert_int_equal(decode_with_allocations(text, -1), 0);
+    assert_int_equal(seen.count, 200);
+    assert_int_equal(seen.span.resource.count, 1);
+    assert_in_range(most_bytes_held, 1, strlen(text));
+}
+
+TEST(endless_empty_objects_are_refused_unread)
+{
+    static const char *const places[][2] = {
+        {"{'resourceSpans':[", "]}"},
+        {"{'resourceSpans':[{'resource':{'attributes':[", "]}}]}"},
+        {"{'resourceSpans':[{'scopeSpans':[{'spans':[{" IDS ",'events':[", "]}]}]}]}"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        AUTO(free) char *text = repeated(places[i][0], "{}", 200000, places[i][1]);
+
+        assert_int_equal(decode_with_allocations(text, -1), -EMSGSIZE);
+        assert_true(most_bytes_held < 10000);
+    }
+}
+
+TEST(lack_of_memory_is_not_blamed_on_the_text)
+{
+    static const char text[] = "{'trace':{'batches':[{'resource':{'a':['b']},'c':true}]}}";
+    long allocations = 0;
+
+    for (; decode_with_allocations(text, allocations) != 0; allocations++)
+        assert_string_equal(error.text, "out of memory");
+    assert_true(allocations > 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +211,9 @@ int main(void)
         cmocka_unit_test(a_damaged_document_yields_no_span),
         cmocka_unit_test(the_visitor_can_stop_the_reading),
         cmocka_unit_test(size_and_depth_are_limited),
+        cmocka_unit_test(one_span_is_held_at_a_time),
+        cmocka_unit_test(endless_empty_objects_are_refused_unread),
+        cmocka_unit_test(lack_of_memory_is_not_blamed_on_the_text),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

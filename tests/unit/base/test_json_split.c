@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "exporter/base/cleanup.h"
-#include "mapping/json_split.h"
+#include "exporter/base/json_split.h"
 
 /* Each object's "n" as a digit, or ! for one that was skipped. */
 static char seen[16];
