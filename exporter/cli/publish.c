@@ -30,19 +30,72 @@ static void announce_wait(uint64_t wait_ns)
     log_info("waiting up to %s for the run's last spans", wait);
 }
 
-/* Past the deadline, gives what there is. A read that fails keeps the report before it. */
-static int await_report(const struct settings *settings, struct span_source *source,
-                        json_t **report, struct error *error)
+/* Reading a run's spans, with the help of Polyaxon where they are missing or ambiguous. */
+struct search {
+    struct settings settings; /* a copy, whose namespaces may be narrowed */
+    struct span_source *source;
+    struct polyaxon *polyaxon; /* NULL until it is asked */
+    const char *own_namespace[2];
+};
+
+static void search_done(struct search *search)
 {
+    span_source_free(search->source);
+    polyaxon_free(search->polyaxon);
+}
+
+static int ask_polyaxon(struct search *search, struct error *error)
+{
+    const struct settings *settings = &search->settings;
+    const struct polyaxon_target manner = {.only_to_find = true, .hurried = settings->dry_run};
+    struct error problem;
+    int result = reading_open_polyaxon(settings, NULL, manner, &search->polyaxon, &problem);
+
+    if (result == 0 && (result = polyaxon_find_run(search->polyaxon, &problem)) != -ENOENT &&
+        settings->dry_run)
+        return 0;
+    return result < 0 ? error_set(error, -EIO, "%s", problem.text) : 0;
+}
+
+static int read_report(const struct search *search, json_t **ret_report, struct error *error)
+{
+    const struct settings *settings = &search->settings;
+
+    return reading_make_report(settings, search->source, settings->operands[0], 0, 0, ret_report,
+                               error);
+}
+
+/* A wrong uuid must not be waited for, and any pod in the cluster can carry a run's label. */
+static int find_report(struct search *search, json_t **ret_report, struct error *error)
+{
+    int result = read_report(search, ret_report, error);
+
+    if (result != -ENOENT && result != -ENOTUNIQ)
+        return result;
+    if (!search->polyaxon && ask_polyaxon(search, error) < 0)
+        return -EIO;
+    search->own_namespace[0] = polyaxon_run_namespace(search->polyaxon);
+    if (result == -ENOENT || search->settings.namespaces || !search->own_namespace[0])
+        return result;
+    log_warn("pods of several namespaces or clusters claim this run; reading its own namespace, %s",
+             search->own_namespace[0]);
+    search->settings.namespaces = search->own_namespace;
+    return read_report(search, ret_report, error);
+}
+
+/* Past the deadline, gives what there is. A read that fails keeps the report before it. */
+static int await_report(struct search *search, json_t **report, struct error *error)
+{
+    const struct settings *settings = &search->settings;
     uint64_t deadline_ns = clock_monotonic_ns() + settings->wait_ns;
 
     for (uint64_t pause_ns = FIRST_PAUSE_NS;; pause_ns = MIN(2 * pause_ns, LONGEST_PAUSE_NS)) {
         json_t *latest = NULL;
-        int result =
-            reading_make_report(settings, source, settings->operands[0], 0, 0, &latest, error);
+        int result = find_report(search, &latest, error);
         uint64_t now_ns = clock_monotonic_ns();
 
-        if (latest) {
+        /* What was read before the namespace was chosen may be another pod's. */
+        if (latest || (result == -ENOENT && settings->namespaces == search->own_namespace)) {
             json_decref(*report);
             *report = latest;
         } else if (*report) {
@@ -107,7 +160,7 @@ static int check_run(const char *text, struct run_identity *run, struct error *e
 
 int command_publish(const struct settings *settings)
 {
-    AUTO(span_source_free) struct span_source *source = NULL;
+    __attribute__((cleanup(search_done))) struct search search = {.settings = *settings};
     json_auto_t *report = NULL;
     struct run_identity run;
     struct error error;
@@ -117,9 +170,8 @@ int command_publish(const struct settings *settings)
         return EXIT_USAGE;
     }
     reading_show_progress();
-    if (reading_open_source(settings, &source, &error) < 0 ||
-        await_report(settings, source, &report, &error) < 0 ||
-        publish(settings, report, &error) < 0)
+    if (reading_open_source(settings, &search.source, &error) < 0 ||
+        await_report(&search, &report, &error) < 0 || publish(settings, report, &error) < 0)
         return command_fail(&error);
     if (!is_whole(report))
         log_warn("the run's last spans have not arrived, so its diagnosis is marked partial");

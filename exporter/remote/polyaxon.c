@@ -10,7 +10,7 @@
 
 enum { MAX_SEGMENT = 128, UUID_LENGTH = 32, PATH_SIZE = 512, MAX_REPLY_SIZE = 16 << 20 };
 
-enum route { ROUTE_RUN, ROUTE_LINEAGE, ROUTE_UPLOAD };
+enum route { ROUTE_EDITION, ROUTE_RUN, ROUTE_LINEAGE, ROUTE_UPLOAD };
 
 struct polyaxon {
     struct remote_server *server;
@@ -18,7 +18,7 @@ struct polyaxon {
     char run[2 * MAX_SEGMENT + 64]; /* OWNER/PROJECT/runs/UUID */
     char uuid[UUID_LENGTH + 1];
     json_t *run_settings;
-    bool uploaded;
+    bool has_project, uploaded;
 };
 
 static int check_segment(const char *what, const char *name, struct error *error)
@@ -39,6 +39,8 @@ static int check_target(const struct polyaxon_target *target, struct error *erro
 {
     if (strspn(target->uuid, "0123456789abcdef") != UUID_LENGTH || target->uuid[UUID_LENGTH])
         return error_set(error, -EIO, "the run's id is not a uuid, so it is not a Polyaxon run");
+    if (target->only_to_find && !target->project[0])
+        return 0;
     if (!target->owner[0] || !target->project[0])
         return error_set(error, -EIO,
                          "the run's owner and project are not known; name it by its URL or as "
@@ -65,8 +67,11 @@ int polyaxon_new(const struct remote_access *access, const struct polyaxon_targe
         result = remote_server_new(access, &policy, &polyaxon->server, error);
     if (result < 0)
         return result;
-    snprintf(polyaxon->run, sizeof(polyaxon->run), "%s/%s/runs/%s", target->owner, target->project,
-             target->uuid);
+    polyaxon->has_project = target->project[0];
+    /* Community Edition has one organization, which holds every run. */
+    snprintf(polyaxon->run, sizeof(polyaxon->run), "%s/%s/runs/%s",
+             polyaxon->has_project ? target->owner : "orgs",
+             polyaxon->has_project ? target->project : "default", target->uuid);
     TEXT_COPY(polyaxon->uuid, target->uuid);
     polyaxon->dry_run = target->dry_run;
     *ret_polyaxon = TAKE(polyaxon);
@@ -90,17 +95,23 @@ static const char *text_at(const json_t *object, const char *key)
     return text && text[0] ? text : NULL;
 }
 
+const char *polyaxon_run_namespace(const struct polyaxon *polyaxon)
+{
+    return text_at(polyaxon->run_settings, "namespace");
+}
+
 /* Every path is made here. */
 static int make_path(const struct polyaxon *polyaxon, enum route route, char path[PATH_SIZE],
                      struct error *error)
 {
-    const char *namespace = text_at(polyaxon->run_settings, "namespace") ?: "polyaxon";
+    const char *namespace = polyaxon_run_namespace(polyaxon) ?: "polyaxon";
 
     if (route == ROUTE_UPLOAD) {
         snprintf(path, PATH_SIZE, "/streams/v1/%s/%s/artifact", namespace, polyaxon->run);
         return check_segment("namespace", namespace, error);
     }
-    snprintf(path, PATH_SIZE, "/api/v1/%s%s", polyaxon->run,
+    snprintf(path, PATH_SIZE, "/api/v1/%s%s",
+             route == ROUTE_EDITION ? "installation" : polyaxon->run,
              route == ROUTE_LINEAGE ? "/lineage/artifacts" : "");
     return 0;
 }
@@ -140,28 +151,67 @@ static json_t *facts_of(const json_t *run)
     return json_pack("{so so}", "status", clean_text_at(run, "status"), "pipeline", pipeline);
 }
 
-int polyaxon_read_run(struct polyaxon *polyaxon, json_t *report, struct error *error)
+/* `ret_json` is the reply's, whatever its status, or NULL if it is no JSON. */
+static int get(struct polyaxon *polyaxon, enum route route, json_t **ret_json, struct error *error)
 {
-    const char *url = remote_server_url(polyaxon->server);
     AUTO_RESPONSE reply = {0};
     char path[PATH_SIZE];
-    int result = make_path(polyaxon, ROUTE_RUN, path, error)
+    int result = make_path(polyaxon, route, path, error)
                      ?: remote_send(polyaxon->server, path, NULL, &reply, error);
+
+    *ret_json =
+        json_loadb(reply.body, reply.body_size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    return result;
+}
+
+static int get_run(struct polyaxon *polyaxon, json_t **ret_run, struct error *error)
+{
+    const char *url = remote_server_url(polyaxon->server);
+    int result = get(polyaxon, ROUTE_RUN, ret_run, error);
 
     if (result == -ENOENT)
         return error_set(
-            error, result,
-            "%s has no run %s (HTTP 404); if it moved to another project, name it by its URL", url,
-            polyaxon->run);
+            error, result, "%s has no run %s (HTTP 404); check the uuid%s", url,
+            polyaxon->has_project ? polyaxon->run : polyaxon->uuid,
+            polyaxon->has_project ? ", or if it moved to another project, name it by its URL" : "");
     if (result < 0)
         return result;
-    json_auto_t *run =
-        json_loadb(reply.body, reply.body_size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-    if (strcmp(text_at(run, "uuid") ?: "", polyaxon->uuid) != 0)
+    if (strcmp(text_at(*ret_run, "uuid") ?: "", polyaxon->uuid) != 0)
         return error_set(error, -EBADMSG, "the reply from %s is not the run; check the URL", url);
     json_decref(polyaxon->run_settings);
-    polyaxon->run_settings = json_incref(json_object_get(run, "settings"));
+    polyaxon->run_settings = json_incref(json_object_get(*ret_run, "settings"));
+    return 0;
+}
+
+int polyaxon_read_run(struct polyaxon *polyaxon, json_t *report, struct error *error)
+{
+    json_auto_t *run = NULL;
+    int result = get_run(polyaxon, &run, error);
+
+    if (result < 0)
+        return result;
     return json_object_set_new(report, "polyaxon", facts_of(run)) < 0 ? error_no_memory(error) : 0;
+}
+
+static bool is_community_edition(struct polyaxon *polyaxon)
+{
+    json_auto_t *installation = NULL;
+    struct error ignored;
+    int result = get(polyaxon, ROUTE_EDITION, &installation, &ignored);
+    const char *edition = text_at(installation, "dist") ?: "";
+
+    return result == 0 && (strcmp(edition, "ce") == 0 || strcmp(edition, "sandbox") == 0);
+}
+
+int polyaxon_find_run(struct polyaxon *polyaxon, struct error *error)
+{
+    json_auto_t *run = NULL;
+
+    if (!polyaxon->has_project && !is_community_edition(polyaxon))
+        return 0;
+    int result = get_run(polyaxon, &run, error);
+    /* A server that lacks the route answers 404 too, but not in JSON. */
+    return result == -ENOENT && !polyaxon->has_project && !run ? 0 : result;
 }
 
 /* With no path, or with untar, the server would first delete a whole directory of the run's. */

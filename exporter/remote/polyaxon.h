@@ -1,5 +1,5 @@
 /*
- * One run in Polyaxon. These are the only three requests that can be made: its other routes can
+ * One run in Polyaxon. It is read, and written by two routes alone: others can
  * change a run's status, wipe its outputs or delete its files.
  */
 #pragma once
@@ -14,8 +14,9 @@
 
 struct polyaxon_target {
     const char *owner, *project, *uuid;
-    bool hurried;  /* one short attempt, where the answer is optional */
-    FILE *dry_run; /* when set, writes are printed there instead of sent */
+    bool only_to_find; /* for polyaxon_find_run(), which needs no owner and project */
+    bool hurried;      /* one short attempt, where the answer is optional */
+    FILE *dry_run;     /* when set, writes are printed there instead of sent */
 };
 
 struct polyaxon;
@@ -28,6 +29,15 @@ DEFINE_AUTO(struct polyaxon *, polyaxon_free)
 
 /* Adds the run's status and pipeline to `report`, and learns where the run's files are. */
 int polyaxon_read_run(struct polyaxon *polyaxon, json_t *report, struct error *error);
+
+/*
+ * Fails with -ENOENT if there is no such run. Only Community Edition can tell by a uuid alone: with
+ * another, that succeeds and learns nothing.
+ */
+int polyaxon_find_run(struct polyaxon *polyaxon, struct error *error);
+
+/* Where Polyaxon put the run's pods, once it was read or found; else NULL. */
+const char *polyaxon_run_namespace(const struct polyaxon *polyaxon);
 
 /* Replaces POLYAXON_HTML_PATH among the run's files. */
 int polyaxon_upload_html(struct polyaxon *polyaxon, const char *html, struct error *error);

@@ -1,5 +1,6 @@
 """What every real backend needs: its program, loopback ports, a log and a certain end."""
 
+import gzip
 import contextlib
 import json
 import os
@@ -58,7 +59,8 @@ def fetch(
     handlers = [urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)]
     try:
         with urllib.request.build_opener(*handlers).open(request, timeout=DEADLINE_S) as reply:
-            return reply.read()
+            body = reply.read()
+            return gzip.decompress(body) if reply.headers["Content-Encoding"] == "gzip" else body
     except urllib.error.HTTPError as error:
         body = error.read().decode(errors="replace")
         raise HttpError(error.code, f"{request.full_url}: {error.code} {body}") from None

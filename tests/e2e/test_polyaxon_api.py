@@ -25,6 +25,7 @@ REAL_URL = os.environ.get("RUNPROBE_TEST_POLYAXON_URL")
 OWNER, PROJECT = os.environ.get("RUNPROBE_TEST_POLYAXON_PROJECT", "acme/vision").split("/")
 TOKEN = os.environ.get("RUNPROBE_TEST_POLYAXON_TOKEN", "s3cret-token")
 WITH_TOKEN = {"POLYAXON_AUTH_TOKEN": TOKEN}
+MISTYPED = "5" * 32
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +161,19 @@ class TestAnyServer:
         run.publish("--wait=300ms")
         assert run.diagnosis(partial=True)
 
+    def test_a_mistyped_uuid_is_not_waited_for(self, run):
+        refusal = run.publish(
+            "--wait=1h", name=f"{OWNER}.{PROJECT}.runs.{MISTYPED}", status=1
+        ).stderr
+        assert f"{run.url} has no run" in refusal and "waiting" not in refusal
+
+    def test_a_pod_of_another_namespace_cannot_block_it(self, run):
+        run.record(namespace=run.state()["settings"]["namespace"])
+        expected = report(run.id, run.store)
+        run.record(namespace="intruder", ended=False)
+        assert "its own namespace" in run.publish(name=f"{run.url}/ui{run.path}/").stderr
+        assert run.diagnosis(partial=False)["totals"] == expected["totals"]
+
     def test_a_dry_run_writes_nothing(self, run):
         run.record()
         upload, attach = run.publish("--dry-run", "--upload-html").stdout.split("POST ")[1:]
@@ -190,7 +204,7 @@ class TestStandIn:
             with pytest.raises(ValueError):
                 check("artifacts", {"artifacts": [{"name": "a", **wrong}]})
 
-    def test_only_three_requests_are_made(self, server, run):
+    def test_a_recorded_run_takes_three_requests(self, server, run):
         run.record()
         run.publish("--dry-run", "--upload-html")
         run.publish("--upload-html")
@@ -213,6 +227,20 @@ class TestStandIn:
         server.runs[f"{OWNER}/{PROJECT}", run.id]["settings"]["namespace"] = "../../api/v1"
         assert "cannot be a Polyaxon namespace" in run.publish("--upload-html", status=1).stderr
         assert [request.method for request in server.requests] == ["GET"]
+
+    def test_only_community_edition_can_disown_a_bare_uuid(self, server, run):
+        assert "check the uuid" in run.publish("--wait=1h", name=MISTYPED, status=1).stderr
+        server.script = [None, Reply(404, b"<h1>Not Found</h1>")]
+        assert "waiting up to" in run.publish("--wait=50ms", status=1).stderr
+        server.edition = "ee"
+        assert "waiting up to" in run.publish("--wait=50ms", status=1).stderr
+
+    def test_pods_of_other_namespaces_alone_are_not_published(self, server, run):
+        run.record(namespace="one")
+        run.record(namespace="another")
+        run.publish(status=1)
+        assert run.lineage() == []
+        run.publish("--namespace=one")
 
     def test_a_run_is_not_chosen_by_its_name(self, server, run):
         run.record()
@@ -281,7 +309,8 @@ class TestStandIn:
             else word.replace("$(POLYAXON_HOST)", run.url)
             for word in container["args"]
         ]
-        run.record()
+        run.record(namespace=NAMESPACE)
+        run.record(namespace="intruder")
         done = runprobe(*arguments, env={"RUNPROBE_POLYAXON_TOKEN": TOKEN})
         assert done.returncode == 0, done.stderr
         assert run.diagnosis(partial=False)

@@ -1,6 +1,7 @@
 """A stand-in for Polyaxon's API. It refuses what the real one would obey at the run's cost."""
 
 import email
+import gzip
 import json
 import re
 import uuid
@@ -19,10 +20,17 @@ class FakePolyaxon(ScriptedServer):
         super().__init__(tls)
         self.check, self.token = check, token
         self.runs, self.lineage, self.files = {}, {}, {}
+        self.edition = "ce"
 
     def answer(self, request):
         if request.headers["Authorization"] != f"Token {self.token}":
             return Reply(401, {"detail": f"Invalid: {request.headers['Authorization']}"})
+        if (request.method, request.path) == ("GET", "/api/v1/installation"):
+            return Reply(body={"version": "2.18.0", "dist": self.edition})
+        if found := re.fullmatch(r"/api/v1/orgs/default/runs/(\w+)", request.path):
+            runs = [run for run in self.runs.values() if run["uuid"] == found[1]]
+            if runs and self.edition == "ce" and request.method == "GET":
+                return Reply(body=runs[0])
         routes = {
             f"POST /api/v1{PROJECT}": self._create,
             f"GET /api/v1{RUN}": lambda key, _: Reply(body=self.runs[key]),
@@ -50,7 +58,9 @@ class FakePolyaxon(ScriptedServer):
 
     def _list_lineage(self, key, _):
         results = list(self.lineage.get(key, {}).values())
-        return Reply(body={"count": len(results), "results": results})
+        body = json.dumps({"count": len(results), "results": results}).encode()
+        # Polyaxon compresses its lists, asked to or not.
+        return Reply(body=gzip.compress(body), headers={"Content-Encoding": "gzip"})
 
     def _set_lineage(self, key, request):
         if request.headers.get_content_type() != "application/json":
