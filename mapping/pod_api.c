@@ -122,6 +122,7 @@ static int queue_pod(struct pod_api *api, enum pod_update update, const json_t *
 {
     struct pod_identity pod;
 
+    api->node_found = true;
     if (pod_from_json(object, &api->rules, &pod) < 0)
         return skip_object(api);
     return pod_queue_push(api->queue, update, &pod);
@@ -230,6 +231,7 @@ static int on_node(void *context, const json_t *object)
 
     if (strcmp(FIELD_TEXT(object, "kind"), "Node") != 0)
         return -EBADMSG;
+    call->api->node_found = true;
     label_keys_read_node(call->api->rules.labels, object, &node);
     return pod_queue_set_node(call->api->queue, &node);
 }

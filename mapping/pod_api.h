@@ -16,6 +16,7 @@ struct pod_api {
     char node_name[NAME_SIZE];
     char version[POD_API_VERSION_SIZE]; /* where the next watch starts; "" if a list is needed */
     bool listed_before;
+    _Atomic bool node_found;
     _Atomic uint64_t skipped;
 };
 

@@ -95,6 +95,22 @@ static int list_once(struct pod_watch *watch, struct pod_api_failure *failure)
     return pod_queue_push(watch->api.queue, POD_END_LIST, NULL);
 }
 
+/* A list for a node that does not exist succeeds, and is empty. */
+static void report_unread_node(const struct pod_watch *watch, const struct pod_api_failure *failure)
+{
+    const char *advice = failure->status == 403 ? "; that takes the verb get on nodes" : "";
+
+    if (watch->api.node_found)
+        log_warn("cannot read this node's pool and accelerator: %s%s", failure->error.text, advice);
+    else if (failure->status == 404)
+        log_warn("the cluster has no node '%s', so no run will be found; give --node-name or "
+                 "NODE_NAME as 'kubectl get nodes' shows it",
+                 watch->api.node_name);
+    else
+        log_warn("no pod is on the node '%s', so check --node-name; cannot read the node: %s%s",
+                 watch->api.node_name, failure->error.text, advice);
+}
+
 /* Again and again, since a GPU's labels are often added after the node has started. */
 static void read_node_if_due(struct pod_watch *watch)
 {
@@ -105,10 +121,11 @@ static void read_node_if_due(struct pod_watch *watch)
     int result = pod_api_get_node(&watch->api, MIN(watch->timing.list_timeout_ms, NODE_TIMEOUT_MS),
                                   &failure);
     if (result < 0 && result != -ECANCELED && !watch->node_failing)
-        log_warn("cannot read this node's pool and accelerator: %s%s", failure.error.text,
-                 failure.status == 403 ? "; that takes the verb get on nodes" : "");
+        report_unread_node(watch, &failure);
     watch->node_failing = result < 0;
-    watch->node_due_ns = clock_monotonic_ns() + jitter(watch->timing.node_refresh_ms) * NS_PER_MS;
+    if (watch->api.node_found)
+        watch->node_due_ns =
+            clock_monotonic_ns() + jitter(watch->timing.node_refresh_ms) * NS_PER_MS;
 }
 
 /* Only a watch that lasted resets the backoff, or a server that ends each would cause a storm. */
@@ -239,8 +256,8 @@ void pod_watch_drain(struct pod_watch *watch, struct pod_table *table, uint64_t 
 
 void pod_watch_stats(const struct pod_watch *watch, struct pod_watch_stats *ret_stats)
 {
-    *ret_stats = (struct pod_watch_stats){watch->synced, watch->connected, watch->lists,
-                                          watch->errors, watch->api.skipped};
+    *ret_stats = (struct pod_watch_stats){watch->synced, watch->connected, watch->api.node_found,
+                                          watch->lists,  watch->errors,    watch->api.skipped};
 }
 
 void pod_watch_node(struct pod_watch *watch, struct node_identity *ret_node)

@@ -10,6 +10,7 @@ struct pod_watch;
 struct pod_watch_stats {
     bool synced;      /* a whole list has been drained into the table */
     bool connected;   /* the API server's last answer was good */
+    bool node_found;  /* the node, or a pod on it, was seen: its name is right */
     uint64_t lists;   /* that were completed */
     uint64_t errors;  /* failed requests */
     uint64_t skipped; /* objects that were malformed or too large */

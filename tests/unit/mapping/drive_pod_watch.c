@@ -18,11 +18,12 @@ static void show(struct pod_watch *watch, const struct pod_table *table, const c
     pod_watch_node(watch, &node);
     pod_watch_stats(watch, &stats);
     pod_table_stats(table, &held);
-    printf("{\"synced\":%d,\"connected\":%d,\"lists\":%lu,\"errors\":%lu,\"skipped\":%lu,"
+    printf("{\"node_found\":%d,\"synced\":%d,\"connected\":%d,\"lists\":%lu,\"errors\":%lu,"
+           "\"skipped\":%lu,"
            "\"pods\":%zu,\"run\":\"%s\",\"end\":\"%s\",\"containers\":%zu,\"pool\":\"%s\"}\n",
-           stats.synced, stats.connected, stats.lists, stats.errors, stats.skipped, held.pods,
-           pod ? pod->run.id : "", pod ? pod->end_reason : "", pod ? pod->container_count : 0,
-           node.pool);
+           stats.node_found, stats.synced, stats.connected, stats.lists, stats.errors,
+           stats.skipped, held.pods, pod ? pod->run.id : "", pod ? pod->end_reason : "",
+           pod ? pod->container_count : 0, node.pool);
     fflush(stdout);
 }
 

@@ -238,7 +238,7 @@ def test_a_label_that_the_node_gets_later_is_found(api, start):
     ("fault", "message"),
     [(403, "the verb get on nodes"), ("hang", "timed out"), (b"{}", "not from a Kubernetes")],
 )
-def test_a_node_that_cannot_be_read_stops_nothing(api, start, fault, message):
+def test_a_node_that_cannot_be_read_stops_nothing(api, pod, start, fault, message):
     api.fail("node", fault, times=2)
     api.node_labels = {"agentpool": "gpu"}
     watch = start(READ_NODE="1", **({"HANG_MS": "1000"} if fault == "hang" else {}))
@@ -253,6 +253,23 @@ def test_a_node_that_cannot_be_read_stops_nothing(api, start, fault, message):
     watch.wait(pool="gpu")
     (warning,) = [line for line in watch.log() if "pool and accelerator" in line]
     assert message in warning
+
+
+@pytest.mark.parametrize(("fault", "message"), [(404, "has no node"), (403, "no pod is on")])
+@pytest.mark.parametrize("proof", ["node", "pod"])
+def test_a_name_is_doubted_until_its_node_or_a_pod_is_seen(api, start, fault, message, proof):
+    api.fail("node", fault, times=100)
+    watch = start(READ_NODE="1")
+    api.wait_for("watch")
+    assert watch.wait(synced=1, connected=1)["node_found"] == 0
+    (warning,) = watch.log()
+    assert message in warning and NODE in warning and "--node-name" in warning
+    if proof == "pod":
+        api.put(plain_pod(NODE))
+    else:
+        api.heal()
+        api.end_watches()
+    watch.wait(node_found=1)
 
 
 def test_retry_after_is_obeyed(api, start):
