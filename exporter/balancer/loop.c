@@ -205,8 +205,8 @@ static int start(struct balance_loop *loop, int signal_fd, struct error *error)
         return loop->guard_fd;
     return workloads_resolve_policy(balancer, error)
                ?: probes_check_host(error)
-               ?: watch_pods(balancer, error)
                ?: open_outputs(balancer, error)
+               ?: watch_pods(balancer, error)
                ?: contention_start(balancer->mounts.root, policy_least_target_ns(&balancer->policy),
                                    control_on_contention, balancer, &balancer->contention, error)
                ?: make_loop(loop, signal_fd, error)

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "exporter/base/address.h"
 #include "exporter/base/nearest.h"
 #include "exporter/base/text.h"
 #include "exporter/base/units.h"
@@ -213,6 +214,12 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
         char path[PATH_MAX];
         return setting_expand_path(text, path, error)
                    ?: apply_string(setting, path, &settings->arena, field, error);
+    }
+    case SETTING_ADDRESS:
+    case SETTING_URL: {
+        char address[PATH_MAX + 2];
+        address_add_brackets(address, sizeof(address), text);
+        return apply_string(setting, address, &settings->arena, field, error);
     }
     default:
         return apply_string(setting, text, &settings->arena, field, error);

@@ -6,6 +6,7 @@
 #include <openssl/pem.h>
 #include <string.h>
 
+#include "exporter/base/address.h"
 #include "exporter/base/file.h"
 #include "exporter/base/text.h"
 #include "exporter/export/env_value.h"
@@ -84,7 +85,7 @@ static CURLUcode add_signal_path(struct arena *arena, CURLU *url, enum otlp_sign
 static const char *parse_endpoint(struct arena *arena, enum otlp_signal signal, const char *text,
                                   CURLU *url, enum otlp_protocol protocol)
 {
-    char full[MAX_URL_BYTES + 16];
+    char full[MAX_URL_BYTES + 16], bracketed[sizeof(full)];
     const char *scheme = "";
 
     if (strlen(text) > MAX_URL_BYTES)
@@ -99,7 +100,10 @@ static const char *parse_endpoint(struct arena *arena, enum otlp_signal signal, 
         return "it must start with http:// or https://";
     if (strstr(full, "://")[3] == '/')
         return "it has no host";
-    CURLUcode code = curl_url_set(url, CURLUPART_URL, full, 0);
+    address_add_brackets(bracketed, sizeof(bracketed), full);
+    CURLUcode code = curl_url_set(url, CURLUPART_URL, bracketed, 0);
+    if (code == CURLUE_BAD_PORT_NUMBER)
+        return "its port is not a number up to 65535, or an IPv6 address has no port after it";
     if (code != CURLUE_OK)
         return curl_url_strerror(code);
     if (protocol == OTLP_GRPC && (strcmp(url_part(arena, url, CURLUPART_PATH), "/") != 0 ||
@@ -258,6 +262,9 @@ int env_load_target(struct arena *arena, enum otlp_signal signal, struct otlp_ta
         find_choice(signal, "PROTOCOL", ENV_CHOICES("http/protobuf", "http/json", "grpc"));
     target->gzip = find_choice(signal, "COMPRESSION", ENV_CHOICES("none", "gzip"));
     target->timeout_ms = find_timeout_ms(signal);
+    /* Without this variable gRPC reads no_proxy again, by rules of its own. No thread runs yet. */
+    if (target->protocol == OTLP_GRPC && setenv("no_grpc_proxy", "", false) < 0)
+        return error_no_memory(error);
     return load_endpoint(arena, signal, target, error)
                ?: load_headers(arena, signal, target, error)
                ?: load_tls(arena, signal, &target->tls, error);

@@ -6,6 +6,3 @@
 
 /* Never NULL: a channel that cannot work fails its calls. */
 grpc_channel *otlp_grpc_channel_new(const struct otlp_target *target);
-
-/* The proxy that libcurl would use, or NULL. Left alone, gRPC would proxy even loopback. */
-const char *otlp_grpc_proxy(const struct otlp_target *target);

@@ -24,6 +24,7 @@ enum fate {
     FATE_RETRIED,
     FATE_SET_ASIDE,
     FATE_DROPPED,
+    FATE_UNSERVED, /* metrics, dropped by a receiver that takes none */
     FATE_HALVED,
 };
 
@@ -100,6 +101,8 @@ static enum fate fate_of(const struct lane *lane, const struct outcome *outcome,
                                       : FATE_DELIVERED;
     if (outcome->verdict == VERDICT_RETRY)
         return FATE_RETRIED;
+    if (!spans && outcome->unserved)
+        return FATE_UNSERVED;
     if (parcels > 1 && (spans || outcome->verdict == VERDICT_TOO_LARGE))
         return FATE_HALVED;
     return spans && outcome->verdict != VERDICT_INVALID ? FATE_SET_ASIDE : FATE_DROPPED;
@@ -107,12 +110,16 @@ static enum fate fate_of(const struct lane *lane, const struct outcome *outcome,
 
 static void log_change(struct lane *lane, enum fate fate, const struct outcome *outcome)
 {
-    static const char *const news[] = {[FATE_DELIVERED] = "are delivered again",
-                                       [FATE_WARNED] = "are accepted with a warning: ",
-                                       [FATE_PARTLY_REJECTED] = "are partly rejected: ",
-                                       [FATE_RETRIED] = "cannot be sent, and will be retried: ",
-                                       [FATE_SET_ASIDE] = "are refused, and will be retried: ",
-                                       [FATE_DROPPED] = "are refused, and dropped: "};
+    static const char *const news[] = {
+        [FATE_DELIVERED] = "are delivered again",
+        [FATE_WARNED] = "are accepted with a warning: ",
+        [FATE_PARTLY_REJECTED] = "are partly rejected: ",
+        [FATE_RETRIED] = "cannot be sent, and will be retried: ",
+        [FATE_SET_ASIDE] = "are refused, and will be retried: ",
+        [FATE_DROPPED] = "are refused, and dropped: ",
+        [FATE_UNSERVED] =
+            "are dropped, as it takes none. For Tempo or Jaeger, set OTEL_METRICS_EXPORTER=none or "
+            "an OTEL_EXPORTER_OTLP_METRICS_ENDPOINT. It answered "};
 
     if (fate != FATE_HALVED && TAKE_OR(lane->logged, fate) != fate)
         log_write(fate == FATE_DELIVERED ? LOG_LEVEL_INFO : LOG_LEVEL_WARN, "%s for %s:%s %s%s",
@@ -169,7 +176,7 @@ static void settle(struct lane *lane, struct queue *queue, enum fate fate,
         lane->stats.exported += items - rejected;
         lane->stats.rejected += rejected;
         lane->took_others = true;
-    } else if (fate == FATE_DROPPED) {
+    } else if (fate == FATE_DROPPED || fate == FATE_UNSERVED) {
         lane->stats
             .dropped[outcome->verdict == VERDICT_TOO_LARGE ? DROP_TOO_LARGE : DROP_REFUSED] +=
             items;
@@ -182,6 +189,7 @@ static void settle(struct lane *lane, struct queue *queue, enum fate fate,
         lane->retry_at_ns = back_off(lane, &lane->backoff, outcome->delay_ns);
     if (outcome->verdict != VERDICT_ACCEPTED || rejected)
         lane->stats.last_failure = outcome->why;
+    lane->stats.unserved += fate == FATE_UNSERVED ? items : 0;
     lane->stats.retries += kept;
     lane->stats.retrying = fate == FATE_RETRIED;
     resize_batches(lane, queue, fate, outcome->verdict);

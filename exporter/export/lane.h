@@ -24,6 +24,7 @@ enum drop_reason {
 
 struct lane_stats {
     uint64_t exported, rejected, dropped[DROP_REASONS]; /* items */
+    uint64_t unserved; /* of the refused, the points for a receiver that takes no metrics */
     uint64_t retries;
     bool retrying;      /* the receiver was away or busy at the last attempt */
     size_t batch_bytes; /* the most that it is thought to take at once */

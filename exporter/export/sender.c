@@ -274,7 +274,8 @@ static void describe_loss(struct otlp_sender *sender, enum otlp_signal signal, s
 
     for (int reason = 0; reason < DROP_REASONS; reason++)
         lost += stats.dropped[reason];
-    if (lost > 0)
+    /* The lane has told of the unserved, and what to do. */
+    if (lost > stats.unserved)
         error_format(losses, "%s%s%" PRIu64 " of %" PRIu64 " %s did not reach %.64s:%s (%.140s)",
                      losses->text, losses->text[0] ? "; " : "", lost, lost + stats.exported,
                      lane_item_name(signal), target->host, target->port, cause_of_loss(&stats));

@@ -164,6 +164,7 @@ static void read_failure(const struct answer *answer, struct outcome *outcome)
     text_clean(details, sizeof(details), (const char *)GRPC_SLICE_START_PTR(answer->details),
                GRPC_SLICE_LENGTH(answer->details));
     outcome->verdict = verdict_of_failure(answer->status, has_retry_info);
+    outcome->unserved = answer->status == GRPC_STATUS_UNIMPLEMENTED;
     error_format(&outcome->why, "gRPC status %d: %s", answer->status, details);
 }
 

@@ -89,6 +89,7 @@ static void judge(const struct http_transport *http, const struct http_response 
         return;
     }
     outcome->verdict = verdict_of_failure(status);
+    outcome->unserved = status == 404;
     if (response->retry_after_s)
         outcome->delay_ns =
             response->retry_after_s > INT32_MAX ? UINT64_MAX : response->retry_after_s * NS_PER_S;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "exporter/base/file.h"
+#include "exporter/net/proxy.h"
 
 enum { DEFAULT_MAX_BODY_SIZE = 4 << 20, CONNECT_TIMEOUT_S = 30, KEEPALIVE_S = 15 };
 
@@ -192,7 +193,7 @@ static bool set_tls(CURL *easy, const struct http_tls *tls)
            set_pem(easy, CURLOPT_SSLKEY_BLOB, tls->key);
 }
 
-static bool set_connection(CURL *easy, const char *host)
+static bool set_connection(CURL *easy, const struct proxy *proxy)
 {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
@@ -203,7 +204,8 @@ static bool set_connection(CURL *easy, const char *host)
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     return !curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https") &&
            !curl_easy_setopt(easy, CURLOPT_USERAGENT, "runprobe/" RUNPROBE_VERSION) &&
-           !(http_host_is_loopback(host) && curl_easy_setopt(easy, CURLOPT_PROXY, ""));
+           !curl_easy_setopt(easy, CURLOPT_PROXY, proxy->url) &&
+           !curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
 }
 
 static bool set_options(struct exchange *exchange)
@@ -212,6 +214,8 @@ static bool set_options(struct exchange *exchange)
     CURL *easy = exchange->client->easy;
     AUTO_ARENA arena = {0};
     const struct http_tls tls = http_tls_now(&request->tls, &arena);
+    const struct proxy proxy =
+        proxy_choose(exchange->host, strncasecmp(request->url, "https:", strlen("https:")) == 0);
 
     curl_easy_setopt(easy, CURLOPT_CURLU, exchange->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->headers);
@@ -223,7 +227,7 @@ static bool set_options(struct exchange *exchange)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
     }
-    return set_connection(easy, exchange->host) && set_tls(easy, &tls);
+    return set_connection(easy, &proxy) && set_tls(easy, &tls);
 }
 
 static CURLcode perform(struct http_client *client)

@@ -39,7 +39,7 @@ struct http_response {
     size_t body_size;
 };
 
-/* `host` is as in a URL, so an IPv6 address has brackets. No proxy is used for such a host. */
+/* `host` is as in a URL, so an IPv6 address has brackets. */
 bool http_host_is_loopback(const char *host);
 
 struct http_client;

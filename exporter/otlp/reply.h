@@ -20,6 +20,7 @@ struct outcome {
     enum verdict verdict;
     uint64_t rejected; /* items that an accepted request lost */
     uint64_t delay_ns; /* that the server asked for before a retry */
+    bool unserved;     /* the receiver has no such path or method */
     struct error why;  /* may be empty when accepted */
 };
 

@@ -18,6 +18,8 @@ from support.silent_h2 import SilentH2
 from support.waiting import wait_for
 
 BOTH = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+# An IPv6 address that leads to loopback, and is not among those that are never proxied.
+MAPPED_LOOPBACK = "::ffff:7f00:1"
 
 
 @BOTH
@@ -149,6 +151,38 @@ def test_loopback_is_never_proxied(receiver, exporter, proxy, protocol):
     sender = exporter(peer, http_proxy=proxy.url, https_proxy=proxy.url, grpc_proxy=proxy.url)
     sender.add_spans(span())
     assert (sender.flush(), proxy.targets) == ("", [])
+
+
+@BOTH
+def test_an_ipv6_address_before_a_port_needs_no_brackets(receiver, exporter, protocol):
+    """As Kubernetes expands $(NODE_IP)."""
+    peer = receiver(protocol)
+    sender = exporter(peer, EXPORTER_OTLP_ENDPOINT=f"http://{MAPPED_LOOPBACK}:{peer.port}")
+    sender.add_spans(span())
+    assert (sender.flush(), peer.spans()) == ("", [span()])
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("no_proxy", "direct"),
+    [
+        ("a.invalid, ::ffff:7f00:0/104", True),
+        ("0:0::FFFF:127.0.0.1", True),
+        (f"[{MAPPED_LOOPBACK}]", True),
+        ("::ffff:7f00:2/127,f00:1,", False),
+    ],
+)
+def test_no_proxy_means_the_same_to_both(receiver, exporter, proxy, protocol, no_proxy, direct):
+    peer = receiver(protocol)
+    proxy.upstream_port = peer.port
+    endpoint = f"http://[{MAPPED_LOOPBACK}]:{peer.port}"
+    sender = exporter(
+        peer, EXPORTER_OTLP_ENDPOINT=endpoint, http_proxy=proxy.url, no_proxy=no_proxy
+    )
+    sender.add_spans(span())
+    sender.flush(0)
+    wait_for(lambda: proxy.targets or peer.calls, "a request")
+    assert bool(proxy.targets) != direct
 
 
 def test_without_an_endpoint_there_is_no_thread(exporter):

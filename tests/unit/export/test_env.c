@@ -1,7 +1,6 @@
 #include "exporter/export/env.h"
 
 #include "exporter/base/clock.h"
-#include "exporter/export/grpc_channel.h"
 #include "tests/unit/base/harness.h"
 
 #define OTLP "OTEL_EXPORTER_OTLP_"
@@ -73,6 +72,7 @@ TEST(what_cannot_work_fails_and_names_its_variable_but_no_secret)
         OTLP "TRACES_ENDPOINT=ftp://user:s3cret@a",
         OTLP "TRACES_ENDPOINT=http://user:s3cret@a:99999",
         OTLP "TRACES_ENDPOINT=http:///a",
+        OTLP "TRACES_ENDPOINT=http://user:s3cret@fd00::5",
         OTLP "METRICS_ENDPOINT=http://a b",
         OTLP "METRICS_ENDPOINT=http://a/v1/metrics",
         OTLP "HEADERS=Bearer s3cret",
@@ -157,23 +157,6 @@ TEST(unsupported_variables_are_named)
                   "runprobe: warning: " OTLP "TRACE_ENDPOINT is not supported, and is ignored\n");
 }
 
-static const char *proxy_for(const char *host, bool secure)
-{
-    return otlp_grpc_proxy(&(struct otlp_target){.host = host, .secure = secure}) ?: "none";
-}
-
-TEST(grpc_chooses_a_proxy_as_libcurl_does)
-{
-    static const char *const direct[] = {"LocalHost", "127.1.2.3", "[::1]",
-                                         "a.svc",     "svc",       "10.9.8.7"};
-
-    assert_int_equal(LOAD("http_proxy=plain", "HTTPS_PROXY=tls", "NO_PROXY=.svc, 10.0.0.0/8"), 0);
-    for (size_t i = 0; i < ARRAY_SIZE(direct); i++)
-        assert_string_equal(proxy_for(direct[i], false), "none");
-    assert_string_equal(proxy_for("notsvc", false), "plain");
-    assert_string_equal(proxy_for("11.0.0.1", true), "tls");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,7 +169,6 @@ int main(void)
         scratch_test(one_bad_entry_voids_the_resource),
         scratch_test(exporters_can_be_chosen_or_disabled),
         scratch_test(unsupported_variables_are_named),
-        scratch_test(grpc_chooses_a_proxy_as_libcurl_does),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 import pytest
 
 from support.otlp_peers import Reply
-from support.otlp_samples import COUNTER, metric, point, snapshot
+from support.otlp_samples import COUNTER, metric, point, snapshot, span
 from support.waiting import wait_for
 from unit.export.rig import Rig
 
@@ -140,3 +140,19 @@ def test_a_full_store_keeps_what_is_unsent(rig_for):
     rig.restart()
     rig.drain()
     assert rig.arrived() == list(range(1, 12))
+
+
+@pytest.mark.parametrize(("protocol", "status"), [("http/protobuf", 404), ("grpc", 12)])
+def test_a_receiver_of_traces_alone_costs_one_line_with_the_fix(
+    receiver, exporter, protocol, status
+):
+    peer = receiver(protocol)
+    peer.judge = lambda call: Reply(status if call.signal == "metrics" else 0)
+    sender = exporter(peer)
+    for _ in range(2):
+        sender.add_spans(span())
+        sender.add_metrics(snapshot(10, metric("m", COUNTER, point(1.0))))
+        assert sender.flush() == ""
+    (line,) = sender.log().splitlines()
+    assert "OTEL_METRICS_EXPORTER=none" in line and str(status) in line
+    assert (len(peer.spans()), sender.health("dropped_total", "metrics", "refused")) == (2, 2)
