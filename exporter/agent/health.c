@@ -77,7 +77,7 @@ static void put_attribution(const struct writer *out, const struct health_subjec
     put_table(out, "cgroups", tree.nodes,
               NODES_PER_CGROUP * subject->outputs->settings->max_cgroups);
     put_table(out, "windows", ledger.pods, ledger.max_pods);
-    put_table(out, "series", series_table_fullest(subject->outputs->series),
+    put_table(out, "series", series_table_count(subject->outputs->series),
               subject->outputs->settings->max_series);
     put_loss(out, "cgroups", "ring_full", cgroup_notices_lost(attribution->notices));
     put_loss(out, "cgroups", "tracking_full", tree.refused);
@@ -92,7 +92,7 @@ static void put_kubernetes(const struct writer *out, const struct health_subject
 
     pod_watch_stats(subject->watch, &watch);
     pod_table_stats(subject->outputs->pods, &table);
-    put(out, &api_up, watch.synced && watch.connected, NULL);
+    put(out, &api_up, watch.synced && watch.connected && watch.node_found, NULL);
     put(out, &api_errors, watch.errors, NULL);
     put_table(out, "pods", table.pods, subject->outputs->settings->max_cgroups);
     put_loss(out, "pods", "tracking_full", table.dropped);

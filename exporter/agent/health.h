@@ -6,6 +6,9 @@
 #include "exporter/probe/probes.h"
 #include "mapping/pod_watch.h"
 
+/* Their share of limits.series, with target_info. */
+enum { HEALTH_MAX_SERIES = 180 };
+
 struct health_subject {
     const struct probes *probes;
     const struct attribution *attribution;

@@ -247,8 +247,9 @@ int recorder_attach_nothing(struct recorder *recorder, const struct error *why)
 static int make_tables(struct recorder *recorder)
 {
     const struct settings *settings = recorder->settings;
+    size_t max_series = settings->max_series - MIN(settings->max_series, HEALTH_MAX_SERIES);
 
-    if (series_table_new(settings->max_series, &recorder->series) < 0 ||
+    if (series_table_new(max_series, &recorder->series) < 0 ||
         (recorder->watch && pod_table_new(settings->max_cgroups, &recorder->pods) < 0))
         return -ENOMEM;
     recorder->attribution.pods = recorder->pods;

@@ -179,7 +179,7 @@ const struct setting settings_table[] = {
     {.variable = "RUNPROBE_COLLECT_STACKS", .key = "collect.stacks",
      FIELD(BOOL, collect_stacks), .initial = "true", .guards = true},
     {.variable = "RUNPROBE_LIMITS_SERIES", .key = "limits.series",
-     FIELD(COUNT, max_series), .min = 1, .max = 1000000, .initial = "2000"},
+     FIELD(COUNT, max_series), .min = 1, .max = 1000000, .initial = "5000"},
     {.variable = "RUNPROBE_LIMITS_THREADS", .key = "limits.threads",
      FIELD(COUNT, max_threads), .min = 16, .max = 1048576, .initial = "20480"},
     {.variable = "RUNPROBE_LIMITS_CGROUPS", .key = "limits.cgroups",

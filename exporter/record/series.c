@@ -71,7 +71,7 @@ struct series {
 
 struct series_table {
     struct series *series;
-    size_t max_points, points[FAMILY_COUNT];
+    size_t room, used; /* in Prometheus's series, beside each metric's last overflow point */
     double bounds[HISTOGRAM_BUCKETS - 1];
 };
 
@@ -82,13 +82,32 @@ struct source {
     uint64_t since_ns;
 };
 
-int series_table_new(size_t max_points, struct series_table **ret_table)
+static bool is_histogram(uint64_t family)
+{
+    return families[family].metric.kind == METRIC_HISTOGRAM;
+}
+
+/* In Prometheus a histogram is a series for each bucket, its sum and its count. */
+static size_t width_of(uint64_t family)
+{
+    return is_histogram(family) ? HISTOGRAM_BUCKETS + 2 : 1;
+}
+
+/* A metric's last overflow point has no label, and its room is set aside from the start. */
+static size_t room_for(const struct series_key *key)
+{
+    return key->workload_class[0] || key->label[0] || key->direction[0] ? width_of(key->family) : 0;
+}
+
+int series_table_new(size_t max_series, struct series_table **ret_table)
 {
     struct series_table *table = calloc(1, sizeof(*table));
 
     if (!table)
         return -ENOMEM;
-    table->max_points = max_points;
+    table->room = max_series;
+    for (int family = 0; family < FAMILY_COUNT; family++)
+        table->room -= MIN(table->room, width_of(family));
     for (size_t i = 0; i < ARRAY_SIZE(table->bounds); i++)
         table->bounds[i] = ldexp(1, HISTOGRAM_FIRST_EXPONENT + (int)i);
     *ret_table = table;
@@ -102,15 +121,35 @@ void series_table_free(struct series_table *table)
     free(table);
 }
 
+/*
+ * What costs more and says less stops sooner: namespaces' histograms, then their counters. The rest
+ * is for overflow points that keep their own labels, so that a sum by reason or outcome holds.
+ */
+static bool fits(const struct series_table *table, const struct series_key *key)
+{
+    size_t percent = !key->workload_class[0] ? 100 : is_histogram(key->family) ? 60 : 80;
+
+    return !room_for(key) || table->used + room_for(key) <= table->room * percent / 100;
+}
+
+static struct series_key coarser(struct series_key key)
+{
+    if (!key.workload_class[0])
+        return (struct series_key){.family = key.family};
+    memset(key.namespace, 0, sizeof(key.namespace));
+    memset(key.workload_class, 0, sizeof(key.workload_class));
+    return key;
+}
+
 static struct series *find_or_add(struct series_table *table, struct series_key key,
                                   uint64_t since_ns)
 {
     struct series *series = NULL;
 
-    HASH_FIND(hh, table->series, &key, sizeof(key), series);
-    if (!series && table->points[key.family] + 1 >= table->max_points) {
-        key = (struct series_key){.family = key.family};
+    for (;; key = coarser(key)) {
         HASH_FIND(hh, table->series, &key, sizeof(key), series);
+        if (series || fits(table, &key))
+            break;
     }
     if (series || !(series = calloc(1, sizeof(*series))))
         return series;
@@ -121,7 +160,7 @@ static struct series *find_or_add(struct series_table *table, struct series_key 
         free(series);
         return NULL;
     }
-    table->points[key.family] += key.workload_class[0] != '\0';
+    table->used += room_for(&key);
     return series;
 }
 
@@ -232,21 +271,19 @@ void series_table_expire(struct series_table *table, uint64_t cutoff_ns)
     HASH_ITER (hh, table->series, series, next) {
         if (series->changed_ns >= cutoff_ns)
             continue;
-        table->points[series->key.family] -= series->key.workload_class[0] != '\0';
+        table->used -= room_for(&series->key);
         HASH_DEL(table->series, series);
         free(series);
     }
 }
 
-size_t series_table_fullest(const struct series_table *table)
+size_t series_table_count(const struct series_table *table)
 {
-    size_t points[FAMILY_COUNT] = {0}, most = 0;
+    size_t count = 0;
 
-    for (const struct series *series = table->series; series; series = series->hh.next) {
-        points[series->key.family]++;
-        most = MAX(most, points[series->key.family]);
-    }
-    return most;
+    for (const struct series *series = table->series; series; series = series->hh.next)
+        count += width_of(series->key.family);
+    return count;
 }
 
 static void label_point(struct arena *arena, struct attrs *attrs, const struct series_key *key)
@@ -264,16 +301,16 @@ void series_table_export(const struct series_table *table, struct arena *arena,
 {
     for (const struct series *series = table->series; series; series = series->hh.next) {
         struct metric metric = families[series->key.family].metric;
-        bool is_histogram = metric.kind == METRIC_HISTOGRAM;
+        bool has_buckets = is_histogram(series->key.family);
 
-        metric.bounds = is_histogram ? table->bounds : NULL;
-        metric.bound_count = is_histogram ? ARRAY_SIZE(table->bounds) : 0;
+        metric.bounds = has_buckets ? table->bounds : NULL;
+        metric.bound_count = has_buckets ? ARRAY_SIZE(table->bounds) : 0;
         struct metric_point *point = metric_set_add(
             arena, set, &metric, metric.integral ? (double)series->sum : seconds_of(series->sum));
         if (!point)
             return;
         point->start_ns = series->start_ns;
-        point->buckets = is_histogram ? series->buckets : NULL;
+        point->buckets = has_buckets ? series->buckets : NULL;
         label_point(arena, &point->attrs, &series->key);
         if (series->exemplar.time_ns &&
             ARENA_APPEND(arena, point->exemplars, point->exemplar_count))

@@ -7,8 +7,11 @@
 
 struct series_table;
 
-/* `max_points` is for each metric, its overflow point included. */
-int series_table_new(size_t max_points, struct series_table **ret_table);
+/*
+ * `max_series` counts as Prometheus does, buckets and overflow points included. However low it is,
+ * each metric can have one point.
+ */
+int series_table_new(size_t max_series, struct series_table **ret_table);
 void series_table_free(struct series_table *table);
 DEFINE_AUTO(struct series_table *, series_table_free)
 
@@ -20,8 +23,8 @@ void series_table_add_exemplars(struct series_table *table, const char *namespac
                                 const char *workload_class, const struct span *span);
 /* Forgets series that have not grown since `cutoff_ns`. */
 void series_table_expire(struct series_table *table, uint64_t cutoff_ns);
-/* The points of the metric that has the most. */
-size_t series_table_fullest(const struct series_table *table);
+/* As `max_series` counts. */
+size_t series_table_count(const struct series_table *table);
 /* The points borrow from the table until it next changes. */
 void series_table_export(const struct series_table *table, struct arena *arena,
                          struct metric_set *set);

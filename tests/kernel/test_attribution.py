@@ -3,6 +3,7 @@
 The truths are the number of programs that a test starts, and the CPU time that wait4 reports.
 """
 
+import contextlib
 import itertools
 import os
 import platform
@@ -18,6 +19,7 @@ from support import cgroups
 from support.agent import Agent, runprobe, stored_spans
 from support.fake_apiserver import FakeApiServer, finished, plain_pod
 from support.node import NODE_NAME, Node, Pod, container_cgroup, run_node
+from support.otlp_peers import HttpReceiver
 from support.waiting import wait_for
 
 CPU_METRIC = "runprobe_cpu_time_seconds_total"
@@ -279,12 +281,17 @@ def test_the_sidecar_stands_apart(node):
 
 @host_only
 def test_past_the_series_cap_totals_still_add_up(tmp_path):
-    with run_node(tmp_path, env={"RUNPROBE_LIMITS_SERIES": 3}) as node:
-        pods = [node.pod() for _ in range(5)]
-        cpu = sum(spin(pod.main) for pod in pods)
-        in_spans = sum(pod.finish()["totals"]["cpu"]["time_s"] for pod in pods)
-        series = [(has, value) for name, has, value in node.agent.samples() if name == CPU_METRIC]
-    assert len(series) == 3
+    with contextlib.closing(HttpReceiver()) as receiver:
+        env = {"RUNPROBE_LIMITS_SERIES": 305, "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url}
+        with run_node(tmp_path, env=env) as node:
+            pods = [node.pod() for _ in range(8)]
+            cpu = sum(spin(pod.main) for pod in pods)
+            in_spans = sum(pod.finish()["totals"]["cpu"]["time_s"] for pod in pods)
+            samples, (measured, _) = node.agent.samples(), node.agent.tables()["series"]
+    series = [(has, value) for name, has, value in samples if name == CPU_METRIC]
+    own = [name for name, _, _ in samples if name.startswith(("runprobe_agent_", "target_info"))]
+    assert len(samples) <= 305 and len(own) <= 180 and measured == len(samples) - len(own)
+    assert len(series) > 1
     assert [has for has, _ in series if "k8s_namespace_name" not in has] == [
         {"otel_metric_overflow": "true"}
     ]

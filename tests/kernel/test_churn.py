@@ -23,7 +23,7 @@ STARTS, CPU = "runprobe.process.starts", "runprobe.cpu.time_s"
 CPU_METRIC = "runprobe_cpu_time_seconds_total"
 NXDOMAIN = b"\x81\x83"
 # Small enough for the first half of a test to fill the tables.
-SMALL = {"RUNPROBE_LIMITS_CGROUPS": 512, "RUNPROBE_LIMITS_SERIES": 20}
+SMALL = {"RUNPROBE_LIMITS_CGROUPS": 512, "RUNPROBE_LIMITS_SERIES": 1000}
 
 
 def live_briefly(paths):

@@ -24,7 +24,7 @@ def labelled(agent, metric):
 
 
 def test_versions_readings_and_tables(tmp_path):
-    env = {"RUNPROBE_LIMITS_THREADS": 100, "RUNPROBE_LIMITS_SERIES": 50}
+    env = {"RUNPROBE_LIMITS_THREADS": 100, "RUNPROBE_LIMITS_SERIES": 500}
     with run_node(tmp_path, "--disable", "block", env=env) as node:
         ((build, one),) = labelled(node.agent, "runprobe_agent_build_info")
         before = time.time()
@@ -50,7 +50,7 @@ def test_versions_readings_and_tables(tmp_path):
     assert all(before <= moment <= after for _, moment in reads)
     assert tables.keys() >= {"dns", "dns.queries", "tcp.names", "cgroups", "windows", "pods"}
     assert all(used <= limit for used, limit in tables.values())
-    assert tables["series"][1] == 50
+    assert tables["series"][1] == 500
 
 
 @pytest.mark.parametrize(

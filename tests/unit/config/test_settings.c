@@ -51,7 +51,7 @@ static void defaults(void **state)
     assert_int_equal(settings.slow_offcpu_ns, 10 * NS_PER_MS);
     assert_int_equal(settings.slow_block_ns, 10 * NS_PER_MS);
     assert_int_equal(settings.stuck_ns, 30 * NS_PER_S);
-    assert_int_equal(settings.max_series, 2000);
+    assert_int_equal(settings.max_series, 5000);
     assert_int_equal(settings.max_threads, 20480);
     assert_int_equal(settings.max_cgroups, 2048);
     assert_int_equal(settings.trace_head_ns, 300 * NS_PER_S);
@@ -221,12 +221,15 @@ static void listen_addresses(void **state)
 {
     (void)state;
     char *good[] = {"0.0.0.0:80", "[::1]:65535", "localhost:0", ":9464"};
-    char *bad[] = {"9464", ":", "::1:80", "[x]:80", "a:65536", "a:", "http://a:80"};
+    char *bad[] = {"9464", ":", "::1", "[x]:80", "a:65536", "a:", "http://a:80"};
 
     for (size_t i = 0; i < ARRAY_SIZE(good); i++)
         assert_int_equal(AGENT("--listen", good[i]), 0);
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
         assert_usage(AGENT("--listen", bad[i]), "HOST:PORT");
+    assert_int_equal(SERVE("--listen", "fd00::5:9464", "--tempo", "http://fd00::1:2:3200/a:1"), 0);
+    assert_string_equal(settings.listen, "[fd00::5]:9464");
+    assert_string_equal(settings.tempo_url, "http://[fd00::1:2]:3200/a:1");
 }
 
 static void the_file_reads_as_people_save_it(void **state)
@@ -255,7 +258,7 @@ static void faults_in_the_file_name_their_line(void **state)
     assert_bad_file("events:\nslow_dns: 1s", "did you mean events.slow_dns?");
     assert_bad_file("limits:\n  series: 20 series", ":2: limits.series must be a whole number");
     assert_bad_file("limits: {series: 1}\nlimits.series: 2", ":2: 'limits.series' is already set");
-    assert_bad_file("limits: 5", "such as 'series: 2000'");
+    assert_bad_file("limits: 5", "such as 'series: 5000'");
     assert_bad_file("window: [1s]", "a single value");
     assert_bad_file("window=1s", "expected lines such as");
     assert_bad_file("signals: [dns]", "such as 'dns: false'");

@@ -49,7 +49,7 @@ static inline void one_pod_open(struct one_pod *one, typeof(((struct ledger_opti
         .named = true,
         .now = {NS_PER_S, BOOT_WALL_NS + NS_PER_S},
     };
-    if (series_table_new(100, &one->series) < 0 ||
+    if (series_table_new(5000, &one->series) < 0 ||
         ledger_new(&(struct ledger_options){{one_pod_find, one_pod_emptied_ns, one_pod_limits, one},
                                             one->series,
                                             emit,

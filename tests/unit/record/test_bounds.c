@@ -1,7 +1,6 @@
 /* The lists that are capped keep the worst, and still add up. */
+#include "exporter/model/measures.h"
 #include "tests/unit/base/harness.h"
-
-#include "exporter/record/series.h"
 
 TEST(the_worst_events_of_each_name_are_kept_and_the_rest_counted)
 {
@@ -59,47 +58,12 @@ TEST(a_breakdown_of_many_names_keeps_the_worst_and_its_sum)
     breakdowns_done(tables);
 }
 
-static struct metric exported_cpu(const struct series_table *table, struct arena *arena)
-{
-    struct metric_set set = {0};
-
-    series_table_export(table, arena, &set);
-    return set.count ? set.metrics[0] : (struct metric){0};
-}
-
-TEST(series_overflow_adds_up_and_idle_ones_make_room)
-{
-    AUTO(series_table_free) struct series_table *table = NULL;
-    const struct measures one_second = {.totals[TOTAL_CPU_TIME] = 1000000000};
-    AUTO_ARENA arena = {0};
-    char namespace[32];
-
-    assert_int_equal(series_table_new(3, &table), 0);
-    for (int i = 0; i < 100; i++) {
-        snprintf(namespace, sizeof(namespace), "team-%d", i);
-        series_table_add(table, namespace, "training", &one_second, 10);
-    }
-    struct metric full = exported_cpu(table, &arena);
-    assert_int_equal(full.point_count, 3);
-    assert_true(attrs_bool(&full.points[2].attrs, "otel.metric.overflow"));
-    assert_int_equal(full.points[2].attrs.count, 1);
-    assert_float_equal(full.points[2].value, 98, 0);
-
-    series_table_expire(table, 11);
-    series_table_add(table, "team-99", "training", &one_second, 20);
-    struct metric fresh = exported_cpu(table, &arena);
-    assert_int_equal(fresh.point_count, 1);
-    assert_string_equal(attrs_string(&fresh.points[0].attrs, "k8s.namespace.name"), "team-99");
-    assert_int_equal(fresh.points[0].start_ns, 20);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_worst_events_of_each_name_are_kept_and_the_rest_counted),
         cmocka_unit_test(an_event_cuts_text_that_does_not_fit),
         cmocka_unit_test(a_breakdown_of_many_names_keeps_the_worst_and_its_sum),
-        cmocka_unit_test(series_overflow_adds_up_and_idle_ones_make_room),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

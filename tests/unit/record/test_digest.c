@@ -140,7 +140,7 @@ TEST(each_histogram_has_its_own_longest_event_as_exemplar)
     struct span span = window_in(&arena, 7);
     struct metric_set set = {0};
 
-    assert_int_equal(series_table_new(100, &table), 0);
+    assert_int_equal(series_table_new(5000, &table), 0);
     series_table_add(table, "team", "job", &measures, 1);
     attrs_set_string(&arena, add_event(&arena, &span, "runprobe.dns.timeout", 1),
                      "runprobe.dns.outcome", "timeout");
