@@ -110,16 +110,16 @@ static enum fate fate_of(const struct lane *lane, const struct outcome *outcome,
 
 static void log_change(struct lane *lane, enum fate fate, const struct outcome *outcome)
 {
-    static const char *const news[] = {
-        [FATE_DELIVERED] = "are delivered again",
-        [FATE_WARNED] = "are accepted with a warning: ",
-        [FATE_PARTLY_REJECTED] = "are partly rejected: ",
-        [FATE_RETRIED] = "cannot be sent, and will be retried: ",
-        [FATE_SET_ASIDE] = "are refused, and will be retried: ",
-        [FATE_DROPPED] = "are refused, and dropped: ",
-        [FATE_UNSERVED] =
-            "are dropped, as it takes none. For Tempo or Jaeger, set OTEL_METRICS_EXPORTER=none or "
-            "an OTEL_EXPORTER_OTLP_METRICS_ENDPOINT. It answered "};
+    static const char unserved[] =
+        "are dropped, as it takes none. For Tempo or Jaeger, set OTEL_METRICS_EXPORTER=none or an "
+        "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT. It answered ";
+    static const char *const news[] = {[FATE_DELIVERED] = "are delivered again",
+                                       [FATE_WARNED] = "are accepted with a warning: ",
+                                       [FATE_PARTLY_REJECTED] = "are partly rejected: ",
+                                       [FATE_RETRIED] = "cannot be sent, and will be retried: ",
+                                       [FATE_SET_ASIDE] = "are refused, and will be retried: ",
+                                       [FATE_DROPPED] = "are refused, and dropped: ",
+                                       [FATE_UNSERVED] = unserved};
 
     if (fate != FATE_HALVED && TAKE_OR(lane->logged, fate) != fate)
         log_write(fate == FATE_DELIVERED ? LOG_LEVEL_INFO : LOG_LEVEL_WARN, "%s for %s:%s %s%s",

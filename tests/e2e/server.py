@@ -1,7 +1,7 @@
 """What every real backend needs: its program, loopback ports, a log and a certain end."""
 
-import gzip
 import contextlib
+import gzip
 import json
 import os
 import socket

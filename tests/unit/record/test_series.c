@@ -33,8 +33,8 @@ static struct series_table *crowded(size_t max_series)
 }
 
 struct tally {
-    size_t series, named_counters, overflows;
-    double cpu_s, lookups, timeouts;
+    size_t series, named_counters, overflows, lookups;
+    double cpu_s, timeouts;
     uint64_t latest_start_ns;
 };
 
@@ -82,7 +82,7 @@ TEST(the_bound_counts_buckets_and_totals_add_up)
 
         assert_true(tally.series <= (limits[i] ?: ONE_POINT_EACH));
         assert_float_equal(tally.cpu_s, NAMESPACES, 0);
-        assert_float_equal(tally.lookups, NAMESPACES * ARRAY_SIZE(outcomes), 0);
+        assert_int_equal(tally.lookups, NAMESPACES * ARRAY_SIZE(outcomes));
     }
 }
 
