@@ -184,7 +184,7 @@ spec:
             capabilities:
               drop: [ALL]
               add: [BPF, PERFMON, NET_ADMIN]
-            seccompProfile: {type: RuntimeDefault}
+            seccompProfile: {"type":"RuntimeDefault"}
           volumeMounts:
             - {name: config, mountPath: /etc/runprobe, readOnly: true}
             - {name: store, mountPath: /var/lib/runprobe}

@@ -1,8 +1,11 @@
 #include "exporter/probe/kernel_support.h"
 
 #include <bpf/btf.h>
+#include <linux/seccomp.h>
 #include <string.h>
 #include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -69,6 +72,13 @@ int kernel_tracepoint_arguments(const struct btf *btf, const char *name)
         return -1;
     const struct btf_type *pointer = btf__type_by_id(btf, btf__type_by_id(btf, id)->type);
     return btf_vlen(btf__type_by_id(btf, pointer->type)) - 1; /* the first is the probe's data */
+}
+
+bool seccomp_denies_bpf(void)
+{
+    /* If the call arrives, the kernel says that there is no such command. */
+    return prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER && syscall(SYS_bpf, -1, NULL, 0) < 0 &&
+           errno != EINVAL;
 }
 
 int require_capability(int capability, struct error *error)

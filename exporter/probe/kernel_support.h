@@ -1,6 +1,8 @@
 /* What the running kernel and this process's privileges allow. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "exporter/base/error.h"
 
 struct btf;
@@ -21,6 +23,9 @@ int kernel_has(const struct btf *btf, const char *type, const char *member);
 int kernel_check_needs(const struct btf *btf, const struct kernel_need *needs, struct error *error);
 /* -1 if there is no such tracepoint. */
 int kernel_tracepoint_arguments(const struct btf *btf, const char *name);
+
+/* Ask it only with CAP_BPF, without which an older kernel denies the call by itself. */
+bool seccomp_denies_bpf(void);
 
 /* `capability` is CAP_BPF, CAP_PERFMON or CAP_NET_ADMIN. */
 int require_capability(int capability, struct error *error);

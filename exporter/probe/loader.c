@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "exporter/base/log.h"
+#include "exporter/probe/kernel_support.h"
 #include "exporter/probe/map_memory.h"
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -32,10 +33,15 @@ void loader_size_map(struct loader *loader, const char *name, uint32_t entries)
 
 static int explain_load_failure(int code, struct error *error)
 {
+    if (seccomp_denies_bpf())
+        return error_set(error, -EPERM,
+                         "a seccomp filter denies bpf(), as the default profile of CRI-O up to "
+                         "1.30 does; use one that allows it, or none (in the chart, "
+                         "privileges.seccompProfile.type=Unconfined)");
     if (code == -EPERM)
         return error_set(error, code,
                          "the kernel does not permit loading the probe; look for a user namespace, "
-                         "a seccomp or LSM policy that denies bpf(), or kernel lockdown");
+                         "an LSM policy that denies bpf(), or kernel lockdown");
     if (code == -ENOMEM)
         return error_set(error, code,
                          "no memory for the probe's maps; raise the memory limit, or lower "

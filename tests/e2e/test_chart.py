@@ -241,6 +241,21 @@ def test_further_privileges_are_opt_in(install):
     assert security.items() <= agent["securityContext"].items()
 
 
+@pytest.mark.parametrize(
+    "profile", [{"type": "Unconfined"}, {"type": "Localhost", "localhostProfile": "bpf.json"}]
+)
+def test_a_seccomp_profile_goes_to_the_containers_that_load_probes(install, profile):
+    balance = {"enabled": True, "apply": True, "policy": POLICY}
+    objects = install(privileges={"seccompProfile": profile}, balance=balance, canary=CANARY)
+    found = {
+        (name, each["name"]): each["securityContext"]["seccompProfile"]
+        for name in ("runprobe", "runprobe-canary", "runprobe-balance")
+        for each in template(objects, f"daemonsets/{name}")["spec"]["containers"]
+    }
+    assert found.pop(("runprobe-balance", "guard")) == {"type": "RuntimeDefault"}
+    assert list(found.values()) == [profile] * 3
+
+
 @pytest.mark.parametrize("apply", [False, True])
 def test_only_an_applying_balance_can_write_to_cgroups(install, apply):
     before = template(install())

@@ -89,6 +89,9 @@ privileges:
   # User-space stacks are named from the workload's own files, which the agent reaches through
   # /proc. Adds the host's pid namespace and SYS_PTRACE.
   userStacks: false
+  # RuntimeDefault unless set. That of CRI-O up to 1.30 denies bpf(): give {type: Unconfined}, or
+  # {type: Localhost, localhostProfile: FILE}.
+  seccompProfile: {}
   # For nodes that enforce SELinux, whose container type may not use BPF: {type: spc_t}.
   seLinuxOptions: {}
   # For nodes whose default AppArmor profile refuses the agent. Needs Kubernetes 1.30.

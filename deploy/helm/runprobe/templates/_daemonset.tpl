@@ -140,7 +140,9 @@ securityContext:
     {{- with .capabilities }}
     add: [{{ join ", " . }}]
     {{- end }}
-  seccompProfile: {type: RuntimeDefault}
+  {{- /* The guard has no capability, and never calls bpf(). */}}
+  {{- $seccomp := and .capabilities .root.Values.privileges.seccompProfile }}
+  seccompProfile: {{ $seccomp | default (dict "type" "RuntimeDefault") | toJson }}
   {{- range $key := list "seLinuxOptions" "appArmorProfile" }}
   {{- with get $.root.Values.privileges $key }}
   {{ $key }}: {{ toJson . }}
