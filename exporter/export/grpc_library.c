@@ -2,18 +2,30 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
-struct grpc_functions libgrpc;
+static void ignore_log_function(void (*function)(gpr_log_func_args *))
+{
+    (void)function;
+}
+
+struct grpc_functions libgrpc = {.gpr_set_log_function = ignore_log_function};
 
 int grpc_library_load(struct error *error)
 {
     static bool loaded;
-    void *library = loaded ? NULL : dlopen(GRPC_SONAME, RTLD_NOW);
+
+    if (loaded)
+        return 0;
+    /* gRPC would print every failed handshake. It also quotes proxy URLs, with their passwords. */
+    if (setenv("GRPC_VERBOSITY", "NONE", true) < 0)
+        return error_no_memory(error);
+    void *library = dlopen(GRPC_SONAME, RTLD_NOW);
     bool whole = library;
 
 #define FIND(name) whole = whole && (libgrpc.name = dlsym(library, #name));
     GRPC_FUNCTIONS(FIND)
-    loaded |= whole;
+    loaded = whole;
     if (loaded)
         return 0;
     return error_set(error, -ENOENT,

@@ -6,7 +6,6 @@
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
-#include <grpc/support/log.h>
 #if __has_include(<grpc/credentials.h>)
 #include <grpc/credentials.h>
 #endif
@@ -16,7 +15,6 @@
 #define GRPC_FUNCTIONS(X)                                                                          \
     X(gpr_inf_future)                                                                              \
     X(gpr_now)                                                                                     \
-    X(gpr_set_log_function)                                                                        \
     X(gpr_time_add)                                                                                \
     X(gpr_time_from_millis)                                                                        \
     X(grpc_byte_buffer_destroy)                                                                    \
@@ -47,10 +45,17 @@
 
 #define GRPC_POINTER(name) typeof(name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
+/* gRPC 1.65 lost its log function. No version's is used, since grpc_library_load() silences all. */
+struct grpc_log_entry {
+    const char *message;
+};
+#define gpr_log_func_args struct grpc_log_entry
+
 /* Empty until grpc_library_load() has succeeded. */
 extern struct grpc_functions {
     GRPC_FUNCTIONS(GRPC_POINTER)
+    void (*gpr_set_log_function)(void (*)(gpr_log_func_args *));
 } libgrpc;
 
-/* Call it before any thread that sends has started. The library is never unloaded. */
+/* It sets a variable, so call it before any thread that reads one. gRPC is never unloaded. */
 int grpc_library_load(struct error *error);
