@@ -37,11 +37,12 @@ INCLUDES_balancer := agent config balance probe otlp mapping model
 INCLUDES_exec := agent config render report probe mapping model
 INCLUDES_cli := $(filter-out cli,$(LAYERS))
 
-PROTOS := $(wildcard proto/*.proto)
+PROTOS := $(sort $(wildcard proto/*.proto))
 PROTO_SOURCES := $(PROTOS:proto/%.proto=$(BUILD)/gen/proto/%.pb-c.c)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
-sources = $(if $(filter mapping,$1),$(wildcard mapping/*.c),\
-	$(filter-out %/main.c,$(wildcard exporter/$1/*.c)))
+# Sorted, since a wildcard's order follows the locale.
+sources = $(sort $(if $(filter mapping,$1),$(wildcard mapping/*.c),\
+	$(filter-out %/main.c,$(wildcard exporter/$1/*.c))))
 objects = $(patsubst %.c,$2/%.o,$(call sources,$1)) \
 	$(if $(filter otlp,$1),$(PROTOS:proto/%.proto=$2/proto/%.pb-c.o))
 reach = $1 $(foreach layer,$(filter $(LAYERS),$(INCLUDES_$1)),$(call reach,$(layer)))
@@ -50,14 +51,19 @@ archives = $(patsubst %,$2/lib%.a,$(filter $(foreach layer,$1,$(call reach,$(lay
 PACKAGES := libbpf libelf libprotobuf-c libcurl jansson yaml-0.1 libmicrohttpd libevent_core \
 	libcrypto zlib libcap libutf8proc
 # gRPC is loaded at run time, as libgrpc.so.MAJOR.
-GRPC_SONAME = $(basename $(basename $(notdir $(realpath \
-	$(shell $(CC) -print-file-name=libgrpc.so 2>/dev/null)))))
+GRPC_LIBRARY = $(shell $(CC) -print-file-name=libgrpc.so 2>/dev/null)
+GRPC_SONAME = $(basename $(basename $(notdir $(realpath $(GRPC_LIBRARY)))))
 CPPFLAGS += -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DHASH_NONFATAL_OOM=1 \
 	-DRUNPROBE_VERSION='"$(VERSION)"' -DGRPC_SONAME='"$(GRPC_SONAME)"'
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm -lresolv -pthread
+
+# What is built holds neither where nor when. Compilers go by PWD, which may hold a link.
+export PWD := $(CURDIR)
+PATH_MAPS = '-ffile-prefix-map=$(CURDIR)=.' '-ffile-prefix-map=$(BUILD)/=build/'
+SOURCE_DATE_EPOCH ?= 946684800
 
 BPF_ARCH := $(if $(filter aarch64,$(ARCH)),arm64,x86)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \
@@ -72,10 +78,10 @@ $(BUILD)/runprobe: $(BUILD)/obj/exporter/cli/main.o $(call archives,cli,$(BUILD)
 define flavour
 $1/%.o: %.c | $(PROTO_SOURCES)
 	@mkdir -p $$(@D)
-	$2 -std=gnu11 $$(CPPFLAGS) $$(WARNINGS) -MD -MP -c -o $$@ $$<
+	$2 -std=gnu11 $$(PATH_MAPS) $$(CPPFLAGS) $$(WARNINGS) -MD -MP -c -o $$@ $$<
 $1/proto/%.o: $(BUILD)/gen/proto/%.c | $(PROTO_SOURCES)
 	@mkdir -p $$(@D)
-	$2 $$(CPPFLAGS) -c -o $$@ $$<
+	$2 $$(PATH_MAPS) $$(CPPFLAGS) -c -o $$@ $$<
 $(foreach layer,$(LAYERS),$(eval $1/lib$(layer).a: $(call objects,$(layer),$1)))
 $1/lib%.a:
 	@rm -f $$@
@@ -93,7 +99,7 @@ $(BUILD)/gen/proto/%.pb-c.c: proto/%.proto $(PROTOS)
 # Linking through bpftool drops the DWARF and keeps the BTF.
 $(BUILD)/gen/bpf/%.skel.h: bpf/%.bpf.c $(wildcard bpf/*.h)
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -c -o $(@D)/$*.full.o $<
+	$(CLANG) $(BPF_FLAGS) $(PATH_MAPS) -c -o $(@D)/$*.full.o $<
 	$(BPFTOOL) gen object $(@D)/$*.bpf.o $(@D)/$*.full.o
 	$(BPFTOOL) gen skeleton $(@D)/$*.bpf.o name $*_bpf > $@
 

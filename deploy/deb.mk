@@ -4,4 +4,4 @@
 deb: deps
 	@deploy/install-packages.sh deploy/deb/packages.txt
 	@$(MAKE) $(QUIET) all
-	@deploy/deb/build.sh $(BUILD)/runprobe $(VERSION) $(BUILD)
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) deploy/deb/build.sh $(BUILD)/runprobe $(VERSION) $(BUILD)

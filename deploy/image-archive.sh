@@ -3,6 +3,7 @@
 # Packs the folder ROOT as an OCI archive of one layer, and prints the image's digest. The flags
 # are those of `umoci config`. The same files always give the same digest.
 set -euo pipefail
+umask 022
 
 root=$1 tag=$2 archive=$3
 shift 3
@@ -10,7 +11,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 pack() {
-    tar --create --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -C "$1" -f "$2" .
+    tar --create --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=a-s \
+        -C "$1" -f "$2" .
 }
 
 image=$work/layout:$tag

@@ -5,6 +5,7 @@
 set -euo pipefail
 shopt -s inherit_errexit
 umask 022
+export LC_ALL=C
 
 program=$1 root=$2
 
@@ -46,4 +47,5 @@ printf '%s\n' root:x:0: runprobe:x:65532: >"$root/etc/group"
 echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 
 packages=$(for library in "${libraries[@]}"; do package_of "$library"; done | sort -u)
-for package in $packages ca-certificates; do describe "$package"; done
+# uthash is a header, so it is inside the program.
+for package in $packages ca-certificates uthash-dev; do describe "$package"; done

@@ -85,7 +85,7 @@ demo: deps
 	@$(MAKE) $(QUIET) all
 	@exec /usr/bin/python3 -B tests/demo/run.py
 
-C_FILES = $(shell find bpf exporter mapping tests -name '*.[ch]')
+C_FILES = $(shell find bpf deploy exporter mapping tests -name '*.[ch]')
 SHELL_FILES = .ci/run $(addprefix deploy/deb/,postinst prerm postrm) \
 	$(shell find deploy tests -name '*.sh')
 
@@ -100,8 +100,8 @@ lint: test-deps
 	@$(VENV)/bin/python -B tests/lint/includes.py $(INCLUDES)
 	@$(MAKE) $(QUIET) -k all $(addprefix tidy/,$(filter %.c,$(LINTED)))
 	shellcheck $(SHELL_FILES)
-	$(VENV)/bin/ruff check tests
-	$(VENV)/bin/ruff format --check tests
+	$(VENV)/bin/ruff check deploy tests
+	$(VENV)/bin/ruff format --check deploy tests
 
 tidy/%:
 	@tests/lint/tidy.sh $* $(if $(filter bpf/%,$*),$(BPF_FLAGS),-std=gnu11 $(CPPFLAGS))
@@ -118,6 +118,6 @@ check: test-deps
 
 format: test-deps
 	clang-format -i $(C_FILES)
-	$(VENV)/bin/ruff format tests
+	$(VENV)/bin/ruff format deploy tests
 
 include $(wildcard tests/*/*.mk)

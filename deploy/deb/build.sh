@@ -1,8 +1,10 @@
 #!/bin/sh
 # Usage: build.sh PROGRAM VERSION DIR
 # Writes DIR/runprobe_VERSION_ARCH.deb and prints its path. It needs no root.
+# Its files are dated SOURCE_DATE_EPOCH.
 set -eu
 umask 022
+export LC_ALL=C
 
 program=$1 version=$2
 here=$(cd "$(dirname "$0")" && pwd)
@@ -24,7 +26,8 @@ install -D -m 755 -t "$root/DEBIAN" "$here/postinst" "$here/prerm" "$here/postrm
 cd "$work"
 cp "$here/control" debian/control
 printf 'runprobe (%s) unstable; urgency=medium\n\n  * Release.\n\n -- %s  %s\n' "$version" \
-    "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date -R)" >debian/changelog
+    "$(sed -n 's/^Maintainer: //p' debian/control)" \
+    "$(date -uR -d "@$SOURCE_DATE_EPOCH")" >debian/changelog
 dpkg-shlibdeps "$root/usr/bin/runprobe"
 # The program loads gRPC only when it is chosen, so that finds no trace of it.
 grpc=$(grep -aom 1 'libgrpc\.so\.[0-9]*' "$root/usr/bin/runprobe" | sort -u)

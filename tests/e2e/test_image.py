@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from e2e.artefacts import ELSEWHERE, checked_by, make_here, versions_in, with_build_paths
 from e2e.helm import CHART
 from support import cgroups
 from support.agent import runprobe
@@ -54,8 +55,21 @@ def test_the_same_program_gives_the_digest_that_was_printed(tmp_path):
     digest = inspect()["Digest"]
     assert ARCHIVE.with_suffix(".digest").read_text().strip() == digest
     again = tmp_path / "again.tar"
-    output("make", "-C", CHECKOUT, again, f"IMAGE_ARCHIVE={again}", f"BUILD={BUILD}")
-    assert again.read_bytes() == ARCHIVE.read_bytes()
+    make_here(again, f"IMAGE_ARCHIVE={again}", **ELSEWHERE)
+    for suffix in (".tar", ".cdx.json"):
+        assert again.with_suffix(suffix).read_bytes() == ARCHIVE.with_suffix(suffix).read_bytes()
+
+
+def test_it_names_no_folder_of_this_machine(root):
+    assert with_build_paths(*root.rglob("*"), ARCHIVE.with_suffix(".cdx.json")) == []
+
+
+def test_it_comes_with_checksums_and_an_sbom_of_its_packages(root):
+    sbom = ARCHIVE.with_suffix(".cdx.json")
+    assert checked_by(ARCHIVE.with_suffix(".sha256")) == {ARCHIVE.name, sbom.name}
+    query = ("dpkg-query", "--show", "--showformat=${Version}")
+    names = [file.name for file in (root / "var/lib/dpkg/status.d").iterdir()]
+    assert versions_in(sbom) == {name: output(*query, name) for name in names}
 
 
 def test_its_user_can_run_the_program(root):

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from e2e.artefacts import ELSEWHERE, make, make_here, with_build_paths
 from e2e.backends import attributes, run_collector
 from e2e.server import accepts, free_addresses
 from support import cgroups
@@ -76,15 +77,9 @@ def system():
         yield System(holder.pid)
 
 
-def make(folder, *arguments):
-    """Apart from the make that runs the tests."""
-    command = ["make", "-s", "-C", folder, *arguments]
-    return subprocess.check_output(command, env={"PATH": os.environ["PATH"]}, text=True)
-
-
 @pytest.fixture(scope="module")
 def package():
-    return Path(make(CHECKOUT, "deb", f"BUILD={os.path.relpath(BUILD, CHECKOUT)}").splitlines()[-1])
+    return Path(make_here("deb").splitlines()[-1])
 
 
 @pytest.fixture
@@ -120,6 +115,14 @@ def test_a_clones_command_records_a_job(system, tmp_path):
     make(clone, f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", "CFLAGS=-O0")
     shutil.rmtree(clone)
     assert_it_records_a_job(system, prefix / "bin/runprobe")
+
+
+def test_the_package_is_reproducible_and_names_no_folder_of_this_machine(package, tmp_path):
+    first = package.read_bytes()
+    make_here("deb", **ELSEWHERE)
+    assert package.read_bytes() == first
+    subprocess.run(["dpkg-deb", "--raw-extract", package, tmp_path / "files"], check=True)
+    assert with_build_paths(*tmp_path.rglob("*")) == []
 
 
 def test_depends_names_every_library_that_is_linked(installed):
