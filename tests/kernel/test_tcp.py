@@ -231,9 +231,10 @@ def test_the_worst_peers_and_only_their_segments(link):
 
 @pytest.mark.guest_only
 def test_netem_loss_and_delay(link):
+    # A socket learns this as it connects. Of a few large packets, none may be lost.
+    link.near.ip("link set veth0 gso_max_segs 4")
     ours, theirs = link.connection()
     link.near.run("tc", "-batch", "-", input="qdisc add dev veth0 root netem delay 5ms loss 5%\n")
-    link.near.ip("link set veth0 gso_max_segs 4")
     transfer(ours, theirs, megabytes=2)
     abort(ours)
     _, totals, counters = link.finish()
