@@ -18,3 +18,5 @@ static inline int64_t slice_at(uint64_t time_ns)
 
 /* A negative slice, such as RUN_TRACE, gives the run's own id. */
 void slice_trace_id(const struct trace_id *run, int64_t slice, struct trace_id *ret);
+/* For a pod with traces of its own, this stands in for the run's id, in its slices' ids too. */
+void pod_trace_id(const struct trace_id *run, const char *pod_key, struct trace_id *ret);

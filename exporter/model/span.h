@@ -60,6 +60,17 @@ static inline bool span_is_digest(const struct span *span)
     return strcmp(attrs_string(&span->attrs, "runprobe.span.kind"), "digest") == 0;
 }
 
+/* In a run trace, it stands for a pod that has traces of its own. */
+static inline bool span_is_entry(const struct span *span)
+{
+    return strcmp(attrs_string(&span->attrs, "runprobe.span.kind"), "pod") == 0;
+}
+
+static inline bool trace_id_equal(const struct trace_id *a, const struct trace_id *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
 static inline double event_seconds(const struct span_event *event)
 {
     return attrs_number(&event->attrs, "runprobe.duration_s", 0);

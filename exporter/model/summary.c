@@ -135,7 +135,7 @@ int summary_add_span(void *context, const struct span *span)
     struct arena *arena = &summary->arena;
     int64_t schema = attrs_int(&span->attrs, "runprobe.schema", 0);
 
-    if (schema == 0 || !first_sight(summary, span))
+    if (schema == 0 || span_is_entry(span) || !first_sight(summary, span))
         return arena->failed ? -ENOMEM : 0;
     summary->newest_schema = MAX(summary->newest_schema, schema);
     bool readable = schema == SPAN_SCHEMA && span->end_ns >= span->start_ns;
@@ -149,6 +149,7 @@ int summary_add_span(void *context, const struct span *span)
         return arena->failed ? -ENOMEM : 0;
     }
     arena->failed |= !add_to_replica(replica, span);
+    contacts_add_span(arena, &replica->contacts, span);
     summary->events_left_out += span->dropped_events;
     for (size_t i = 0; i < span->event_count; i++)
         keep_if_worst(summary, &span->events[i], replica->key);

@@ -1,6 +1,7 @@
 /* A run's spans, added up. Each span counts once, in whatever order and however often it comes. */
 #pragma once
 
+#include "exporter/model/contacts.h"
 #include "exporter/model/sum.h"
 
 enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
@@ -33,6 +34,7 @@ struct replica {
     int64_t first_sequence;
     bool ended;
     struct yield yielded; /* all of them together */
+    struct contacts contacts;
     struct timed_costs *stretches;
     size_t stretch_count;
 };
@@ -53,7 +55,8 @@ struct run_outline {
 /* Starts as {0}. */
 struct summary {
     struct run_outline outline;
-    bool zoomed; /* set by a reader that left out some of the run's time on purpose */
+    bool zoomed;        /* set by a reader that left out some of the run's time on purpose */
+    size_t absent_pods; /* that the run trace names, and of which no span was read */
     struct sum sum;
     struct replica *replicas;
     size_t replica_count;
@@ -79,8 +82,10 @@ void summary_done(struct summary *summary);
 const char *replica_label(const struct replica *replica, char label[128]);
 /* False for a launcher, a parameter server and their like, which wait by design. */
 bool replica_trains(const struct replica *replica);
+/* The replica that had the peer's address when `observer`, or with NULL any replica, named it. */
+const struct replica *summary_peer_replica(const struct summary *summary,
+                                           const struct replica *observer, const char *peer);
 /* NULL if there is none. */
-const struct replica *summary_replica_at(const struct summary *summary, const char *address);
 const struct worst_event *summary_event(const struct summary *summary, const char *name);
 const struct replica *summary_replica_of(const struct summary *summary,
                                          const struct worst_event *event);

@@ -91,20 +91,6 @@ bool replica_trains(const struct replica *replica)
     return true;
 }
 
-const struct replica *summary_replica_at(const struct summary *summary, const char *address)
-{
-    char padded[128], wanted[128];
-
-    snprintf(wanted, sizeof(wanted), " %s ", address);
-    for (size_t i = 0; address[0] && i < summary->replica_count; i++) {
-        snprintf(padded, sizeof(padded), " %s ",
-                 attrs_string(&summary->replicas[i].sum.facts, "runprobe.pod.addresses"));
-        if (strstr(padded, wanted))
-            return &summary->replicas[i];
-    }
-    return NULL;
-}
-
 const struct worst_event *summary_event(const struct summary *summary, const char *name)
 {
     for (size_t i = 0; i < summary->event_count; i++)

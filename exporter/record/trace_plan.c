@@ -9,6 +9,7 @@
 #include "exporter/model/slice.h"
 #include "exporter/record/digest.h"
 #include "exporter/record/fit.h"
+#include "exporter/record/placement.h"
 
 #define MINUTE_NS (60 * NS_PER_S)
 #define HOUR_NS (60 * MINUTE_NS)
@@ -17,10 +18,12 @@
 /* As long as the ledger waits for a pod's name. */
 #define GONE_AFTER_NS (10 * MINUTE_NS)
 #define ENDED_AFTER_NS (5 * NS_PER_S)
+/* From then on a pod's first entry may have expired. */
+#define RENEWED_AFTER_NS (2 * DAY_NS)
 
 enum {
-    TRACE_BYTES = 4950000, /* Tempo's limit is 5,000,000 */
-    ASSUMED_REPLICAS = 64,
+    /* With a third resent, under the 4 MiB that Tempo's charts let its parts pass each other. */
+    TRACE_BYTES = 3000000,
     DIGESTS_PER_WEEK = 8, /* those of the schedule, and the last */
     RUN_TRACE_PARTS = DIGESTS_PER_WEEK + 2,
     LARGEST_SPAN = 96000,
@@ -34,7 +37,8 @@ struct pod_key {
 
 struct pod {
     struct pod_key key;
-    /* Of its spans in the run trace. */
+    struct trace_id home; /* the run trace, or the pod's own */
+    /* Of its spans there. */
     struct span_id first_span;
     uint64_t origin_ns, covered_ns;
     size_t spans, bytes;
@@ -74,29 +78,27 @@ static uint64_t digest_age_after(uint64_t age_ns)
     return (age_ns / WEEK_NS + 1) * WEEK_NS;
 }
 
-/*
- * A pod's bytes in each trace. One that has a role but no count is taken to be one of 64, or of as
- * many as fit in a slice if windows are short.
- */
-static size_t share_of(const struct trace_plan *plan, const struct span *span)
+static bool shares(const struct pod *pod)
 {
-    int64_t replicas = attrs_int(&span->attrs, "ml.replica.count", 0);
-
-    if (replicas < 1 && attrs_string(&span->attrs, "ml.replica.role")[0])
-        replicas =
-            (int64_t)(ASSUMED_REPLICAS * MIN(plan->options.window_ns, MINUTE_NS) / MINUTE_NS);
-    return TRACE_BYTES / MAX(replicas, 1);
+    return trace_id_equal(&pod->home, &pod->key.run);
 }
 
-static size_t run_span_limit(const struct trace_plan *plan, const struct span *span)
+/* A pod's bytes in each trace. */
+static size_t share_of(const struct pod *pod, const struct span *span)
 {
-    return MIN(share_of(plan, span) / RUN_TRACE_PARTS, LARGEST_SPAN);
+    return TRACE_BYTES / placement_parts(span, shares(pod));
+}
+
+static size_t home_span_limit(const struct pod *pod, const struct span *span)
+{
+    return MIN(share_of(pod, span) / RUN_TRACE_PARTS, LARGEST_SPAN);
 }
 
 /* With room for one more window, which a restart or the pod's end cuts short. */
-static size_t slice_span_limit(const struct trace_plan *plan, const struct span *span)
+static size_t slice_span_limit(const struct trace_plan *plan, const struct pod *pod,
+                               const struct span *span)
 {
-    return share_of(plan, span) / (howmany(SLICE_NS, plan->options.window_ns) + 1);
+    return share_of(pod, span) / (howmany(SLICE_NS, plan->options.window_ns) + 1);
 }
 
 int trace_plan_new(const struct trace_plan_options *options, struct trace_plan **ret_plan)
@@ -157,9 +159,10 @@ static struct pod *pod_of(struct trace_plan *plan, const struct trace_id *run,
     return NULL;
 }
 
-static void count_in_run_trace(struct pod *pod, const struct span *span)
+static void count_at_home(struct pod *pod, const struct span *span)
 {
     if (pod->spans++ == 0) {
+        pod->home = span->trace_id;
         pod->first_span = span->span_id;
         pod->origin_ns = span->start_ns;
     }
@@ -169,6 +172,23 @@ static void count_in_run_trace(struct pod *pod, const struct span *span)
     pod->summed_ns = pod->covered_ns = MAX(pod->covered_ns, span->end_ns);
 }
 
+/* The store keeps a pod's own trace with its run's. */
+static void send_home(const struct trace_plan *plan, struct pod *pod, struct arena *arena,
+                      const struct span *span)
+{
+    const struct trace_plan_options *options = &plan->options;
+    struct span entry;
+
+    count_at_home(pod, span);
+    options->emit(options->emit_context, &pod->key.run, RUN_TRACE, span);
+    if (shares(pod) ||
+        !(pod->spans == 1 || pod->ended || pod->digest_due_ns >= pod->origin_ns + RENEWED_AFTER_NS))
+        return;
+    placement_entry(span, &pod->key.run, pod->origin_ns, arena, &entry);
+    if (!arena->failed)
+        options->emit(options->emit_context, &pod->key.run, RUN_TRACE, &entry);
+}
+
 static void close_digest(const struct trace_plan *plan, struct pod *pod)
 {
     AUTO_ARENA arena = {0};
@@ -176,14 +196,12 @@ static void close_digest(const struct trace_plan *plan, struct pod *pod)
 
     if (!pod->digest.sum.windows)
         return;
-    digest_to_span(&pod->digest, &pod->key.run, &arena, &span);
+    digest_to_span(&pod->digest, &pod->home, &arena, &span);
     digest_done(&pod->digest);
-    span_fit(&arena, &span, run_span_limit(plan, &span));
+    span_fit(&arena, &span, home_span_limit(pod, &span));
     /* Without the digest, readers use its slices. */
-    if (arena.failed)
-        return;
-    count_in_run_trace(pod, &span);
-    plan->options.emit(plan->options.emit_context, &pod->key.run, RUN_TRACE, &span);
+    if (!arena.failed)
+        send_home(plan, pod, &arena, &span);
 }
 
 /* A digest must not claim the time of a window that the store lost and a backend may have. */
@@ -199,7 +217,7 @@ static bool skips_a_window(const struct digest *digest, const struct span *windo
 
 static void sum_window(const struct trace_plan *plan, struct pod *pod, const struct span *window)
 {
-    /* Readers stop at a long silence, so the run trace must show that the pod is back. */
+    /* Readers only sample a long silence, so a digest must show that the pod is back. */
     bool after_silence = window->start_ns > pod->summed_ns + HOUR_NS;
     uint64_t age_ns = window->start_ns - MIN(pod->origin_ns, window->start_ns);
 
@@ -216,7 +234,7 @@ static void sum_window(const struct trace_plan *plan, struct pod *pod, const str
 
 static bool is_ours(const struct reading *reading, const struct span *span)
 {
-    return span->end_ns >= span->start_ns &&
+    return span->end_ns >= span->start_ns && !span_is_entry(span) &&
            strcmp(attrs_string(&span->resource, "service.instance.id"),
                   reading->plan->options.instance) == 0 &&
            (!reading->only || strcmp(span_pod_key(span), reading->only->key.pod) == 0);
@@ -245,7 +263,7 @@ static int recall_span(void *context, const struct span *span)
     struct pod *pod = is_ours(reading, span) ? pod_of(reading->plan, reading->run, span) : NULL;
 
     if (pod && pod->recalling)
-        count_in_run_trace(pod, span);
+        count_at_home(pod, span);
     return 0;
 }
 
@@ -297,12 +315,12 @@ bool trace_plan_catch_up(struct trace_plan *plan, uint64_t now_ns)
 static bool belongs_in_head(const struct trace_plan *plan, const struct pod *pod,
                             const struct span *window)
 {
-    size_t reserved = (DIGESTS_PER_WEEK + 1) * run_span_limit(plan, window);
+    size_t reserved = (DIGESTS_PER_WEEK + 1) * home_span_limit(pod, window);
 
-    /* Readers learn of a pod from the run trace, so its first window is always there. */
+    /* Readers learn of a pod from its first window, which is therefore never in a slice. */
     return pod->spans == 0 ||
            (!pod->past_head && window->start_ns < pod->origin_ns + plan->options.head_ns &&
-            pod->spans < MAX_HEAD_WINDOWS && pod->bytes + reserved <= share_of(plan, window));
+            pod->spans < MAX_HEAD_WINDOWS && pod->bytes + reserved <= share_of(pod, window));
 }
 
 static void add_to_slice(const struct trace_plan *plan, struct pod *pod, struct arena *arena,
@@ -312,11 +330,11 @@ static void add_to_slice(const struct trace_plan *plan, struct pod *pod, struct 
     struct span_link *link = ARENA_APPEND(arena, window->links, window->link_count);
 
     if (link) {
-        *link = (struct span_link){pod->key.run, .span_id = pod->first_span};
-        attrs_set_string(arena, &link->attrs, "runprobe.trace.kind", "run");
+        *link = (struct span_link){pod->home, .span_id = pod->first_span};
+        attrs_set_string(arena, &link->attrs, "runprobe.trace.kind", shares(pod) ? "run" : "pod");
     }
-    slice_trace_id(&pod->key.run, slice, &window->trace_id);
-    span_fit(arena, window, slice_span_limit(plan, window));
+    slice_trace_id(&pod->home, slice, &window->trace_id);
+    span_fit(arena, window, slice_span_limit(plan, pod, window));
     plan->options.emit(plan->options.emit_context, &pod->key.run, slice, window);
     pod->past_head = true;
     /* Once its slice has been read, so has every window before it. */
@@ -328,22 +346,23 @@ static void add_to_slice(const struct trace_plan *plan, struct pod *pod, struct 
 void trace_plan_add(struct trace_plan *plan, struct arena *arena, struct span *window)
 {
     const struct trace_id run = window->trace_id;
-    struct pod *pod = pod_of(plan, &run, window);
+    struct pod unkept = {.key.run = run}, *pod = pod_of(plan, &run, window) ?: &unkept;
 
-    if (pod && pod->recalling)
+    if (pod->recalling)
         recall(&(struct reading){plan, &run, pod, window->end_ns});
-    if (pod) {
-        pod->heard_ns = window->end_ns;
-        pod->live = true;
-    }
-    if (pod && !belongs_in_head(plan, pod, window)) {
+    pod->heard_ns = window->end_ns;
+    pod->live = true;
+    if (pod->spans == 0 && placement_shares(window))
+        pod->home = run;
+    else if (pod->spans == 0)
+        pod_trace_id(&run, span_pod_key(window), &pod->home);
+    if (!belongs_in_head(plan, pod, window)) {
         add_to_slice(plan, pod, arena, window);
         return;
     }
-    span_fit(arena, window, run_span_limit(plan, window));
-    if (pod)
-        count_in_run_trace(pod, window);
-    plan->options.emit(plan->options.emit_context, &run, RUN_TRACE, window);
+    window->trace_id = pod->home;
+    span_fit(arena, window, home_span_limit(pod, window));
+    send_home(plan, pod, arena, window);
 }
 
 /* `identity` is NULL for a pod that is gone. */

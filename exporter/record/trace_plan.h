@@ -1,6 +1,7 @@
 /*
- * Sends each window to the run trace or to a slice, and sums the slices' windows into digests. All
- * that it knows of a pod can be learnt again from the stored spans, so a restart loses nothing.
+ * Sends each window to the run trace, its pod's trace or a slice, and sums the slices' windows into
+ * digests. All that it knows of a pod can be learnt again from the stored spans, so a restart loses
+ * nothing.
  */
 #pragma once
 

@@ -31,12 +31,16 @@ static json_t *watched_json(const struct summary *summary)
 
 static void note_missing_spans(const struct summary *summary, json_t *notes)
 {
-    size_t headless = 0, open = 0;
+    size_t headless = summary_headless_pods(summary), open = 0;
 
-    for (size_t i = 0; !summary->zoomed && i < summary->replica_count; i++) {
-        headless += summary->replicas[i].first_sequence > 0;
+    for (size_t i = 0; !summary->zoomed && i < summary->replica_count; i++)
         open += !summary->replicas[i].ended;
-    }
+    if (summary->absent_pods)
+        add_line(notes, "%zu of %zu pods are left out: %s.", summary->absent_pods,
+                 summary->absent_pods + summary->replica_count,
+                 summary->replica_count < SUMMARY_MAX_REPLICAS
+                     ? "their traces are missing or have expired"
+                     : "a report holds no more");
     if (headless)
         add_line(notes, "The first spans of %zu of %zu pods are missing or have expired.", headless,
                  summary->replica_count);

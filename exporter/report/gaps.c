@@ -50,7 +50,16 @@ static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id
     return gap;
 }
 
-static uint64_t unobserved_ns(const struct summary *summary)
+size_t summary_headless_pods(const struct summary *summary)
+{
+    size_t pods = 0;
+
+    for (size_t i = 0; !summary->zoomed && i < summary->replica_count; i++)
+        pods += summary->replicas[i].first_sequence > 0;
+    return pods;
+}
+
+uint64_t summary_unobserved_ns(const struct summary *summary)
 {
     uint64_t sum = 0;
 
@@ -88,7 +97,7 @@ static const char *why_no_frames(const struct sum *sum)
 
 size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS])
 {
-    uint64_t missing_ns = unobserved_ns(summary);
+    uint64_t missing_ns = summary_unobserved_ns(summary);
     struct gap *gap = gaps;
 
     for (int signal = 0; signal < SIGNAL_COUNT; signal++)

@@ -62,22 +62,24 @@ static json_t *outline_json(const struct run_outline *outline)
     return run;
 }
 
-static void name_peers(json_t *peers, const struct summary *summary)
+static void name_peers(json_t *peers, const struct summary *summary, const struct replica *observer)
 {
     char label[128];
     json_t *peer;
     size_t i;
 
     json_array_foreach (peers, i, peer) {
-        const struct replica *replica =
-            summary_replica_at(summary, json_string_value(json_object_get(peer, "name")) ?: "");
+        const struct replica *replica = summary_peer_replica(
+            summary, observer, json_string_value(json_object_get(peer, "name")) ?: "");
         if (replica)
             json_object_set_new(peer, "replica", json_string(replica_label(replica, label)));
     }
 }
 
-static void set_sums(json_t *object, const struct summary *summary, const struct sum *sum)
+/* Of the whole run if `replica` is NULL. */
+static void set_sums(json_t *object, const struct summary *summary, const struct replica *replica)
 {
+    const struct sum *sum = replica ? &replica->sum : &summary->sum;
     json_t *totals = json_object();
 
     for (int total = 0; total < TOTAL_COUNT; total++) {
@@ -92,7 +94,7 @@ static void set_sums(json_t *object, const struct summary *summary, const struct
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
         json_object_set_new(object, breakdown_infos[kind].name,
                             breakdown_to_json(sum->breakdowns, kind));
-    name_peers(json_object_get(object, "peers"), summary);
+    name_peers(json_object_get(object, "peers"), summary, replica);
 }
 
 static json_t *stalls_json(const struct replica *replica)
@@ -168,7 +170,7 @@ static json_t *replica_json(const struct summary *summary, const struct replica 
                "memory_high_bytes", "runprobe.limit.memory_high_bytes");
     json_object_set_new(object, "limits", limits);
     json_object_set_new(object, "stalls", stalls_json(replica));
-    set_sums(object, summary, &replica->sum);
+    set_sums(object, summary, replica);
     return object;
 }
 
@@ -223,7 +225,7 @@ static void set_evidence(json_t *report, const struct summary *summary)
     json_t *events = json_array(), *not_measured = json_array();
     struct gap gaps[SUMMARY_MAX_GAPS];
 
-    set_sums(report, summary, &summary->sum);
+    set_sums(report, summary, NULL);
     for (size_t i = 0; i < summary->event_count; i++)
         json_array_append_new(events, event_json(summary, &summary->events[i]));
     for (size_t i = 0, count = summary_gaps(summary, gaps); i < count; i++)

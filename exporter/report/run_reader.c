@@ -1,60 +1,16 @@
-/*
- * The run trace tells which pods there are and which of their time it covers. The rest becomes a
- * list of wanted stretches, and one sweep through the slices, oldest first, fills them.
- */
-#include "exporter/report/run_reader.h"
-
+/* The run trace tells which pods there are, and it or their own traces what time they cover. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
-#include <uthash.h>
 
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
-#include "exporter/model/slice.h"
-
-#define NO_SLICE INT64_MAX
+#include "exporter/report/run_reading.h"
 
 enum {
-    MAX_SILENT_SLICES = 12,
-    MAX_SLICES = 60000, /* over a year */
     MAX_RUN_SPANS = 1000000,
-    MAX_NARROWED_PODS = 16,
-    FOUND = 1,
-};
-
-/* Of one pod's time: what a span of the run trace covers, or where wanted windows start. */
-struct stretch {
-    uint64_t start_ns, end_ns;
-    bool digest, last;
-    struct span_id span_id;
-};
-
-struct pod {
-    const char *key;
-    struct stretch *covered, *wanted;
-    size_t covered_count, wanted_count;
-    uint64_t window_ns;
-    size_t at;          /* the wanted stretch that the sweep has reached */
-    int64_t next_slice; /* NO_SLICE when it wants no more */
-    int silent_slices;
-    UT_hash_handle hh;
-};
-
-/* Starts with its first three members. */
-struct reader {
-    struct span_source *source;
-    const struct run_query *query;
-    struct summary *summary;
-    struct pod *pods;
-    size_t run_spans, damaged;
-    bool saw_a_span; /* chosen or not */
-    struct tenant tenants[MAX_TENANTS];
-    size_t tenant_count;
-    struct span_id *stand_ins; /* digests whose slices have expired */
-    size_t stand_in_count;
-    int64_t newest_absent, oldest_present;
-    struct arena arena;
+    MAX_COUNTED_PODS = 16 * SUMMARY_MAX_REPLICAS,
+    MAX_SKIMMED_PODS = 2,
 };
 
 static void reader_done(struct reader *reader)
@@ -64,15 +20,6 @@ static void reader_done(struct reader *reader)
 }
 
 #define AUTO_READER __attribute__((cleanup(reader_done))) struct reader
-
-static int read_trace(struct reader *reader, int64_t slice, span_visitor visitor, size_t *damaged,
-                      struct error *error)
-{
-    int result = reader->source->read_trace(reader->source, &reader->query->run, slice, visitor,
-                                            reader, damaged, error);
-
-    return result == -ENOMEM || reader->arena.failed ? error_no_memory(error) : result;
-}
 
 static struct tenant tenant_of(const struct span *span)
 {
@@ -88,7 +35,7 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
-static bool is_chosen(const struct run_query *query, const struct span *span)
+bool query_chooses(const struct run_query *query, const struct span *span)
 {
     struct tenant tenant = tenant_of(span);
 
@@ -129,35 +76,16 @@ static int refuse_mix(const struct reader *reader, struct error *error)
                      names);
 }
 
-static bool is_zoomed(const struct run_query *query)
-{
-    return query->from_ns || query->to_ns;
-}
-
-static bool is_in_range(const struct run_query *query, uint64_t start_ns, uint64_t end_ns)
-{
-    return (!query->from_ns || end_ns > query->from_ns) &&
-           (!query->to_ns || start_ns < query->to_ns);
-}
-
-static struct pod *find_pod(const struct reader *reader, const struct span *span)
-{
-    const char *key = span_pod_key(span);
-    struct pod *pod = NULL;
-
-    HASH_FIND_STR(reader->pods, key, pod);
-    return pod;
-}
-
 static struct pod *add_pod(struct reader *reader, const struct span *span)
 {
-    struct pod *pod = HASH_COUNT(reader->pods) < SUMMARY_MAX_REPLICAS
+    struct pod *pod = HASH_COUNT(reader->pods) < MAX_COUNTED_PODS
                           ? arena_alloc(&reader->arena, sizeof(*pod))
                           : NULL;
 
     if (!pod)
         return NULL;
-    pod->key = arena_text(&reader->arena, span_pod_key(span));
+    *pod = (struct pod){arena_text(&reader->arena, span_pod_key(span)), reader->asked,
+                        .start_ns = span->start_ns};
     HASH_ADD_KEYPTR(hh, reader->pods, pod->key, strlen(pod->key), pod);
     reader->arena.failed |= !pod->hh.tbl;
     return pod;
@@ -165,232 +93,84 @@ static struct pod *add_pod(struct reader *reader, const struct span *span)
 
 static void note_coverage(struct reader *reader, const struct span *span)
 {
-    struct pod *pod = find_pod(reader, span) ?: add_pod(reader, span);
-    struct stretch *covered =
-        pod ? ARENA_APPEND(&reader->arena, pod->covered, pod->covered_count) : NULL;
+    struct pod *pod = reader_pod_of(reader, span) ?: add_pod(reader, span);
+    bool last = attrs_bool(&span->attrs, "runprobe.span.last");
     uint64_t windows = MAX(attrs_int(&span->attrs, "runprobe.span.windows", 1), 1);
+    struct stretch *covered;
 
-    if (!covered)
+    if (!pod)
         return;
-    *covered = (struct stretch){span->start_ns, span->end_ns, span_is_digest(span),
-                                attrs_bool(&span->attrs, "runprobe.span.last"), span->span_id};
+    pod->start_ns = MIN(pod->start_ns, span->start_ns);
+    pod->end_ns = MAX(pod->end_ns, span->end_ns);
+    pod->ended = span->end_ns == pod->end_ns ? last : pod->ended;
+    pod->has_entry |= span_is_entry(span);
+    if (span_is_entry(span) ||
+        !(covered = ARENA_APPEND(&reader->arena, pod->covered, pod->covered_count)))
+        return;
+    *covered =
+        (struct stretch){span->start_ns, span->end_ns, span_is_digest(span), last, span->span_id};
+    pod->own_trace_seen |= !trace_id_equal(&span->trace_id, &reader->query->run);
     pod->window_ns = MAX(pod->window_ns, (span->end_ns - span->start_ns) / windows);
 }
 
-static int visit_run_span(void *context, const struct span *span)
+static int visit_home_span(void *context, const struct span *span)
 {
     struct reader *reader = context;
     const struct run_query *query = reader->query;
 
     reader->saw_a_span = true;
-    if (!is_chosen(query, span))
+    if (!query_chooses(query, span))
         return 0;
     note_tenant(reader, span);
     if (span->end_ns >= span->start_ns && reader->run_spans++ < MAX_RUN_SPANS)
         note_coverage(reader, span);
-    if (is_zoomed(query) &&
-        (span_is_digest(span) || !is_in_range(query, span->start_ns, span->end_ns)))
+    if (query_is_zoomed(query) &&
+        (span_is_digest(span) || !query_overlaps(query, span->start_ns, span->end_ns)))
         return 0;
     return summary_add_span(reader->summary, span);
 }
 
-static int stop_at_first(void *context, const struct span *span)
+static bool awaits_own_trace(const struct reader *reader, const struct pod *pod)
 {
-    (void)context, (void)span;
-    return FOUND;
+    return pod->has_entry && !pod->own_trace_seen &&
+           query_overlaps(reader->query, pod->start_ns, pod->ended ? pod->end_ns : UINT64_MAX);
 }
 
-/* Slices expire oldest first, so one answer serves many digests. Gives FOUND, 0 or an error. */
-static int find_slice(struct reader *reader, int64_t slice, struct error *error)
+static int read_own_trace(struct reader *reader, struct pod *pod, struct error *error)
 {
-    size_t damaged = 0;
+    pod_trace_id(&reader->query->run, pod->key, &pod->home);
+    int result =
+        reader_read(reader, &pod->home, RUN_TRACE, visit_home_span, &reader->damaged, error);
 
-    if (reader->oldest_present && slice >= reader->oldest_present)
-        return FOUND;
-    if (slice == reader->newest_absent)
-        return 0;
-    int result = read_trace(reader, slice, stop_at_first, &damaged, error);
-    if (result == FOUND)
-        reader->oldest_present = slice;
-    else
-        reader->newest_absent = slice;
+    /* Its slices may still be there. */
+    if (!pod->covered_count && ARENA_APPEND(&reader->arena, pod->covered, pod->covered_count))
+        pod->covered[0] = (struct stretch){pod->start_ns, .end_ns = pod->start_ns};
     return result == -ENOENT ? 0 : result;
 }
 
-/* The window that holds the range's start began a little before it. */
-static void want(struct reader *reader, struct pod *pod, struct stretch stretch)
+static int read_homes(struct reader *reader, size_t max_own_traces, struct error *error)
 {
-    const struct run_query *query = reader->query;
-    uint64_t lead_ns = pod->window_ns + pod->window_ns / 2;
-    struct stretch *wanted;
+    int result = reader_read(reader, &reader->query->run, RUN_TRACE, visit_home_span,
+                             &reader->damaged, error);
+    size_t left = 0;
 
-    if (!is_in_range(query, stretch.start_ns, stretch.end_ns))
-        return;
-    stretch.start_ns = MAX(stretch.start_ns, query->from_ns - MIN(lead_ns, query->from_ns));
-    stretch.end_ns = MIN(stretch.end_ns, query->to_ns ?: UINT64_MAX);
-    if (stretch.start_ns < stretch.end_ns &&
-        (wanted = ARENA_APPEND(&reader->arena, pod->wanted, pod->wanted_count)))
-        *wanted = stretch;
-}
-
-/* The range's first slice may be absent only because no agent ran, so the digest's is tried too. */
-static int zoom_into(struct reader *reader, struct pod *pod, const struct stretch *digest,
-                     struct error *error)
-{
-    int result = find_slice(reader, slice_at(digest->start_ns), error);
-
-    if (result == 0 && reader->query->from_ns > digest->start_ns)
-        result = find_slice(reader, slice_at(reader->query->from_ns), error);
-    if (result == FOUND)
-        want(reader, pod, *digest);
-    else if (ARENA_APPEND(&reader->arena, reader->stand_ins, reader->stand_in_count))
-        reader->stand_ins[reader->stand_in_count - 1] = digest->span_id;
-    return MIN(result, 0);
-}
-
-static int earlier_first(const void *left, const void *right)
-{
-    const struct stretch *a = left, *b = right;
-
-    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns)
-               ?: (a->end_ns > b->end_ns) - (a->end_ns < b->end_ns);
-}
-
-static void reach_stretch(struct pod *pod, size_t at, int64_t least_slice)
-{
-    pod->at = at;
-    pod->silent_slices = 0;
-    pod->next_slice =
-        at < pod->wanted_count ? MAX(slice_at(pod->wanted[at].start_ns), least_slice) : NO_SLICE;
-}
-
-static int list_wants(struct reader *reader, struct pod *pod, struct error *error)
-{
-    int result = 0;
-
-    qsort(pod->covered, pod->covered_count, sizeof(*pod->covered), earlier_first);
-    uint64_t reached_ns = pod->covered[0].start_ns;
-    for (size_t i = 0; result == 0 && i < pod->covered_count; i++) {
-        struct stretch *span = &pod->covered[i];
-
-        want(reader, pod, (struct stretch){reached_ns, .end_ns = span->start_ns});
-        if (span->digest && span->end_ns > reached_ns && is_zoomed(reader->query) &&
-            is_in_range(reader->query, span->start_ns, span->end_ns))
-            result = zoom_into(reader, pod, span, error);
-        reached_ns = MAX(reached_ns, span->end_ns);
+    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
+        left += awaits_own_trace(reader, pod);
+    left = reader->own_traces = reader->tenant_count > 1 ? 0 : MIN(left, max_own_traces);
+    for (struct pod *pod = reader->pods; result == 0 && pod && left; pod = pod->hh.next) {
+        if (!awaits_own_trace(reader, pod))
+            continue;
+        result = read_own_trace(reader, pod, error);
+        reader_note_progress(reader, --left);
     }
-    if (!pod->covered[pod->covered_count - 1].last)
-        want(reader, pod, (struct stretch){reached_ns, .end_ns = UINT64_MAX});
-    reach_stretch(pod, 0, 0);
     return result;
-}
-
-static int visit_stand_in(void *context, const struct span *span)
-{
-    const struct reader *reader = context;
-
-    for (size_t i = 0; i < reader->stand_in_count && is_chosen(reader->query, span); i++)
-        if (memcmp(&reader->stand_ins[i], &span->span_id, sizeof(span->span_id)) == 0)
-            return summary_add_span(reader->summary, span);
-    return 0;
-}
-
-static int visit_window(void *context, const struct span *span)
-{
-    const struct reader *reader = context;
-    struct pod *pod = is_chosen(reader->query, span) ? find_pod(reader, span) : NULL;
-
-    if (!pod || pod->next_slice != slice_at(span->start_ns))
-        return 0;
-    pod->silent_slices = 0;
-    for (size_t i = pod->at; i < pod->wanted_count && pod->wanted[i].start_ns <= span->start_ns;
-         i++)
-        if (span->start_ns < pod->wanted[i].end_ns &&
-            is_in_range(reader->query, span->start_ns, span->end_ns))
-            return summary_add_span(reader->summary, span);
-    return 0;
-}
-
-/* A digest vouches for windows up to its end, however long the silence. */
-static void pass_slice(struct pod *pod)
-{
-    int64_t slice = pod->next_slice++;
-
-    if (++pod->silent_slices > MAX_SILENT_SLICES && !pod->wanted[pod->at].digest)
-        reach_stretch(pod, pod->at + 1, slice + 1);
-    while (pod->at < pod->wanted_count && slice_at(pod->wanted[pod->at].end_ns - 1) <= slice)
-        reach_stretch(pod, pod->at + 1, slice + 1);
-}
-
-static int read_slice(struct reader *reader, int64_t slice, struct error *error)
-{
-    const char *keys[MAX_NARROWED_PODS + 1] = {0};
-    size_t count = 0;
-
-    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        if (pod->next_slice == slice && count++ < MAX_NARROWED_PODS)
-            keys[count - 1] = pod->key;
-    reader->source->only_pods = count <= MAX_NARROWED_PODS ? keys : NULL;
-    int result = read_trace(reader, slice, visit_window, &reader->damaged, error);
-    reader->source->only_pods = NULL;
-    for (struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        if (pod->next_slice == slice)
-            pass_slice(pod);
-    return result == -ENOENT ? 0 : result;
-}
-
-static int64_t next_slice(const struct reader *reader)
-{
-    int64_t slice = NO_SLICE;
-
-    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        slice = MIN(slice, pod->next_slice);
-    return slice;
-}
-
-/* An estimate: an open stretch is taken to end at once. */
-static size_t slices_left(const struct reader *reader)
-{
-    int64_t most = 0;
-
-    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next) {
-        int64_t left = 0;
-        for (size_t i = pod->at; i < pod->wanted_count; i++) {
-            const struct stretch *wanted = &pod->wanted[i];
-            left += wanted->digest ? slice_at(wanted->end_ns - 1) + 1 -
-                                         MAX(slice_at(wanted->start_ns), pod->next_slice)
-                                   : 1;
-        }
-        most = MAX(most, left);
-    }
-    return most;
-}
-
-static int read_slices(struct reader *reader, struct error *error)
-{
-    size_t slices_read = 0, damaged_again = 0;
-    int result = 0;
-
-    for (struct pod *pod = reader->pods; result == 0 && pod; pod = pod->hh.next)
-        result = list_wants(reader, pod, error);
-    if (result == 0 && reader->stand_in_count)
-        result = read_trace(reader, RUN_TRACE, visit_stand_in, &damaged_again, error);
-    for (int64_t slice; result == 0 && (slice = next_slice(reader)) != NO_SLICE;) {
-        if (++slices_read > MAX_SLICES)
-            return error_set(error, -E2BIG, "that is over %d slices; narrow --from and --to",
-                             MAX_SLICES);
-        result = read_slice(reader, slice, error);
-        if (reader->query->on_progress)
-            reader->query->on_progress(1 + slices_read, 1 + slices_read + slices_left(reader));
-    }
-    return reader->arena.failed ? error_no_memory(error) : result;
 }
 
 static int visit_balance_span(void *context, const struct span *span)
 {
     const struct reader *reader = context;
 
-    return is_chosen(reader->query, span) ? summary_add_span(reader->summary, span) : 0;
+    return query_chooses(reader->query, span) ? summary_add_span(reader->summary, span) : 0;
 }
 
 /* Only a run that was short of CPU can have yielded, so the others are spared the request. */
@@ -402,9 +182,9 @@ static int read_balance(struct reader *reader, struct error *error)
     for (size_t i = 0; i < summary->replica_count; i++)
         lost_ns |= sum_cost(&summary->replicas[i].sum, CAUSE_THROTTLED)[ESTIMATE_LIKELY] |
                    sum_cost(&summary->replicas[i].sum, CAUSE_NEIGHBOR)[ESTIMATE_LIKELY];
-    int result =
-        lost_ns ? read_trace(reader, BALANCE_SLICE, visit_balance_span, &reader->damaged, error)
-                : 0;
+    int result = lost_ns ? reader_read(reader, &reader->query->run, BALANCE_SLICE,
+                                       visit_balance_span, &reader->damaged, error)
+                         : 0;
     return result == -ENOENT ? 0 : result;
 }
 
@@ -426,26 +206,53 @@ static int explain_unreadable(const struct reader *reader, struct error *error)
     return 0;
 }
 
+/* A pod with no window in a range is not absent. */
+static size_t count_absent(const struct reader *reader)
+{
+    size_t pods = 0;
+
+    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
+        pods += !query_is_zoomed(reader->query) || awaits_own_trace(reader, pod);
+    return query_is_zoomed(reader->query) ? pods : pods - MIN(pods, reader->summary->replica_count);
+}
+
 int run_read(struct span_source *source, const struct run_query *query, struct summary *summary,
              struct error *error)
 {
     AUTO_READER reader = {source, query, .summary = summary};
-    int result = read_trace(&reader, RUN_TRACE, visit_run_span, &reader.damaged, error);
+    int result = read_homes(&reader, SUMMARY_MAX_REPLICAS, error);
 
     if (result == 0)
-        result = reader.tenant_count > 1 ? refuse_mix(&reader, error) : read_slices(&reader, error);
+        result = reader.tenant_count > 1 ? refuse_mix(&reader, error)
+                                         : reader_read_slices(&reader, error);
     if (result == 0)
         result = read_balance(&reader, error) ?: explain_unreadable(&reader, error);
     if (result < 0)
         return result;
     summary->unreadable_spans += reader.damaged;
-    summary->zoomed = is_zoomed(query);
+    summary->zoomed = query_is_zoomed(query);
+    summary->absent_pods = count_absent(&reader);
     summary_finish(summary);
     if (summary->replica_count)
         return 0;
-    if (reader.pods && is_zoomed(query))
+    if (summary->absent_pods)
+        return error_set(error, -ENODATA,
+                         "%s names this run's pods but lacks their traces: they are still on "
+                         "their way, were sampled out, or have expired",
+                         source->name);
+    if (reader.pods && query_is_zoomed(query))
         return error_set(error, -ENOENT, "nothing of the run was recorded between --from and --to");
     return error_set(error, -ENOENT, "no such run in %s", source->name);
+}
+
+static void outline_pods(const struct reader *reader, struct run_outline *outline)
+{
+    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next) {
+        outline->start_ns = MIN(outline->start_ns, pod->start_ns);
+        outline->end_ns = MAX(outline->end_ns, pod->end_ns);
+        outline->ended &= pod->ended;
+    }
+    outline->replica_count = HASH_COUNT(reader->pods);
 }
 
 int run_skim(struct span_source *source, const struct run_query *query, struct arena *arena,
@@ -453,7 +260,7 @@ int run_skim(struct span_source *source, const struct run_query *query, struct a
 {
     AUTO_SUMMARY summary = {0};
     AUTO_READER reader = {source, query, .summary = &summary};
-    int result = read_trace(&reader, RUN_TRACE, visit_run_span, &reader.damaged, error);
+    int result = read_homes(&reader, MAX_SKIMMED_PODS, error);
     struct error why;
 
     *ret_run = (struct skimmed_run){0};
@@ -473,6 +280,7 @@ int run_skim(struct span_source *source, const struct run_query *query, struct a
     ret_run->tenant_count =
         summary.replica_count || reader.tenant_count > 1 ? reader.tenant_count : 0;
     ret_run->outline = summary.outline;
+    outline_pods(&reader, &ret_run->outline);
     ret_run->outline.run = (struct attrs){0};
     attrs_set_all(arena, &ret_run->outline.run, &summary.outline.run);
     return 0;

@@ -32,6 +32,6 @@ struct skimmed_run {
     struct run_outline outline; /* only of use when there is one tenant */
 };
 
-/* Reads the run trace alone. The result's text is in `arena`. */
+/* Reads the run trace, and at most two pods' own. The result's text is in `arena`. */
 int run_skim(struct span_source *source, const struct run_query *query, struct arena *arena,
              struct skimmed_run *ret_run, struct error *error);

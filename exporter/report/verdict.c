@@ -5,6 +5,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
 #include "exporter/report/facts.h"
+#include "exporter/report/gaps.h"
 
 /* From this share, what is unexplained, or lost in small pieces, is worth a word. */
 #define NOTABLE_SHARE 0.1
@@ -58,12 +59,15 @@ static bool serves(const json_t *report)
 }
 
 /* Each of these keeps a run with no finding from being called healthy. */
-static void add_doubts(const json_t *report, struct sentences *doubts)
+static void add_doubts(const json_t *report, const struct summary *summary,
+                       struct sentences *doubts)
 {
     const json_t *attempts = json_at(report, "attempts");
     const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
     double seen = json_number_at(report, "coverage/replicas_observed");
     double expected = json_number_at(report, "coverage/replicas_expected");
+    double missing_s = seconds_of(summary_unobserved_ns(summary));
+    double missing = missing_s / fmax(missing_s + seconds_of(summary->sum.observed_ns), 1e-9);
     double unexplained = json_number_at(report, "wall/by/unexplained_s") /
                          fmax(json_number_at(report, "wall/observed_s"), 1e-9);
 
@@ -72,6 +76,13 @@ static void add_doubts(const json_t *report, struct sentences *doubts)
     if (seen < expected)
         ADD(doubts, "Only %.0f of its %.0f replicas %s observed. ", seen, expected,
             seen > 1 ? "were" : "was");
+    else if (summary->absent_pods)
+        ADD(doubts, "%zu of its %zu pods could not be read. ", summary->absent_pods,
+            summary->absent_pods + summary->replica_count);
+    if (summary_headless_pods(summary))
+        ADD(doubts, "Its start is missing, so this covers only a part of it. ");
+    if (missing > NOTABLE_SHARE && missing_s >= 0.5)
+        ADD(doubts, "%.0f%% of its time has no record. ", 100 * missing);
     if (unexplained > NOTABLE_SHARE && json_number_at(report, "wall/by/unexplained_s") >= 0.5)
         ADD(doubts, "%.0f%% of its time is unexplained. ", 100 * unexplained);
 }
@@ -96,7 +107,7 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
     bool is_measured = is_loss_measured(&summary->sum);
     struct sentences doubts = {""}, verdict = {""};
 
-    add_doubts(report, &doubts);
+    add_doubts(report, summary, &doubts);
     if (json_number_at(first, "seconds") > 0)
         ADD(&verdict, "About %s of %s (%.0f%%) was lost%s, %sto %s. ",
             format_duration(ns_of(lost_s)).text, format_duration(ns_of(observed_s)).text,

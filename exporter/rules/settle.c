@@ -47,15 +47,6 @@ static void drop_cause(struct replica *replica, enum cause cause)
             replica->sum.wall_rows.items[i].key.cause = CAUSE_NONE;
 }
 
-static const struct replica *replica_at_peer(const struct summary *summary, const char *peer)
-{
-    char address[64];
-
-    return sscanf(peer, peer[0] == '[' ? "[%63[^]]" : "%63[^:]", address) == 1
-               ? summary_replica_at(summary, address)
-               : NULL;
-}
-
 /* An agent knows only its own node's pods. */
 static void find_replicas_among_peers(const struct summary *summary, struct replica *replica)
 {
@@ -63,8 +54,9 @@ static void find_replicas_among_peers(const struct summary *summary, struct repl
 
     for (size_t i = 0; i < replica->sum.wall_rows.count; i++) {
         struct wall_row *row = &replica->sum.wall_rows.items[i];
-        const struct replica *peer =
-            row->key.cause == CAUSE_REMOTE ? replica_at_peer(summary, row->key.peer) : NULL;
+        const struct replica *peer = row->key.cause == CAUSE_REMOTE
+                                         ? summary_peer_replica(summary, replica, row->key.peer)
+                                         : NULL;
         if (!peer || peer == replica)
             continue;
         uint64_t ns = MIN(row->amounts[AMOUNT_TIME], by[WALL_NETWORK]);

@@ -73,7 +73,8 @@ void word_tcp(const struct subject *subject, struct finding *out)
 {
     const uint64_t *totals = subject->totals;
     const struct row *peer = worst_row(subject, BREAKDOWN_PEERS);
-    const struct replica *replica = peer ? summary_replica_at(subject->summary, peer->name) : NULL;
+    const struct replica *replica =
+        peer ? summary_peer_replica(subject->summary, subject->replica, peer->name) : NULL;
     char label[128];
     const char *name = replica ? replica_label(replica, label)
                                : peer_of(subject) ?: peer ? peer->name : "its peers";

@@ -1,4 +1,5 @@
-/* long_run PROGRAM STORE PODS HOURS: writes a troubled run, checks it, and times its report. */
+/* long_run PROGRAM STORE PODS HOURS MINUTES: writes a troubled run, checks it, and times its
+ * report. */
 #include "tests/bench/long_run.h"
 
 #include <fcntl.h>
@@ -51,16 +52,19 @@ static void time_report(const char *program, const char *store)
 
 int main(int argc, char **argv)
 {
-    require(argc == 5);
+    require(argc == 6);
     long pods = strtol(argv[3], NULL, 10), hours = strtol(argv[4], NULL, 10);
-    require(pods >= 2 && pods <= SIM_PODS && hours >= 4 && hours <= 168);
+    long minutes = strtol(argv[5], NULL, 10);
+    require(pods >= 2 && pods <= SIM_PODS && hours >= 4 && hours <= 168 && minutes >= 1);
     AUTO(sim_free)
-    struct sim *sim = sim_open(&(struct sim){argv[2], (int)pods, SIM_PODS, .window_ns = MINUTE});
+    struct sim *sim =
+        sim_open(&(struct sim){argv[2], (int)pods, (int)pods, .window_ns = minutes * MINUTE});
 
     sim_troubled_run(sim, hours * HOUR);
     printf("%ld pods, %ld hours\n", pods, hours);
-    print_size("run trace", sim->run_trace);
-    print_size("largest slice", sim_largest_slice(sim));
+    print_size("run trace", sim_run_trace(sim));
+    print_size("largest pod's", sim_largest(sim, false));
+    print_size("largest slice", sim_largest(sim, true));
     check_totals(sim);
     time_report(argv[1], argv[2]);
     return 0;

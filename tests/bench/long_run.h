@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+#include <uthash.h>
 
 #include "exporter/base/text.h"
 #include "exporter/model/slice.h"
@@ -30,10 +31,25 @@
         }                                                                                          \
     } while (0)
 
-enum { SIM_PODS = 64, SIM_SLICES = 1100, MOST_BYTES = 5000000, MOST_SPANS = 10000 };
+enum { SIM_PODS = 1024, MOST_BYTES = 3000000, MOST_SPANS = 10000 };
 
 struct trace_size {
     uint64_t bytes, spans;
+};
+
+struct sim_trace {
+    struct trace_id id;
+    struct trace_size size;
+    bool is_slice;
+    UT_hash_handle hh;
+};
+
+/* As a backend does, it knows traces by their ids alone. */
+struct sim_backend {
+    struct span_source source;
+    struct store *store;
+    struct span_source *files;
+    size_t requests;
 };
 
 struct sim_node {
@@ -48,8 +64,10 @@ struct sim {
     const char *dir;
     int pods, replica_count;
     uint64_t window_ns;
-    bool quiet; /* one event and no rows */
-    bool losing_digests, losing_windows;
+    bool quiet;              /* one event and no rows */
+    bool slurm;              /* no role, no index and no count */
+    const char *backend_dir; /* optional */
+    bool without_wall, losing_digests, losing_windows;
 
     struct trace_id run;
     struct store *store;
@@ -57,7 +75,8 @@ struct sim {
     struct sim_node nodes[SIM_PODS];
     uint64_t now_ns, ids;
     uint64_t totals[TOTAL_COUNT], events;
-    struct trace_size run_trace, slices[SIM_SLICES];
+    struct sim_trace *traces;
+    struct sim_backend backend;
     uint64_t digests;
 };
 
@@ -68,22 +87,61 @@ static inline uint64_t sim_random(struct sim *sim)
     return (value ^ value >> 29) * UINT64_C(0xbf58476d1ce4e5b9);
 }
 
+static inline struct sim_trace *sim_trace(struct sim *sim, const struct trace_id *id)
+{
+    struct sim_trace *trace = NULL;
+
+    HASH_FIND(hh, sim->traces, id, sizeof(*id), trace);
+    if (trace)
+        return trace;
+    trace = calloc(1, sizeof(*trace));
+    require(trace);
+    trace->id = *id;
+    HASH_ADD(hh, sim->traces, id, sizeof(*id), trace);
+    return trace;
+}
+
 static inline void sim_emit(void *context, const struct trace_id *run, int64_t slice,
                             const struct span *span)
 {
     struct sim *sim = context;
-    struct trace_size *size =
-        slice < 0 ? &sim->run_trace : &sim->slices[slice - slice_at(SIM_START)];
+    struct sim_trace *trace = sim_trace(sim, &span->trace_id);
     AUTO_ARENA arena = {0};
     size_t bytes = protobuf_c_message_get_packed_size(encode_span(&arena, span, NULL));
     struct error error;
 
-    require(bytes <= span_size(span));
-    size->bytes += bytes;
-    size->spans++;
+    require(bytes <= span_size(span) && span->attrs.count <= SPAN_MAX_ATTRS);
+    trace->is_slice = slice != RUN_TRACE;
+    trace->size.bytes += bytes;
+    trace->size.spans++;
     sim->digests += span_is_digest(span);
-    if (!(span_is_digest(span) ? sim->losing_digests : sim->losing_windows))
-        require(store_append(sim->store, run, slice, span, &error) == 0);
+    if (span_is_digest(span) ? sim->losing_digests : sim->losing_windows)
+        return;
+    require(store_append(sim->store, run, slice, span, &error) == 0);
+    if (sim->backend_dir)
+        require(store_append(sim->backend.store, &span->trace_id, RUN_TRACE, span, &error) == 0);
+}
+
+static inline int sim_read_backend(struct span_source *source, const struct trace_id *run,
+                                   int64_t slice, span_visitor visitor, void *context,
+                                   size_t *damaged, struct error *error)
+{
+    struct sim_backend *backend = (struct sim_backend *)source;
+    struct trace_id id;
+
+    backend->requests++;
+    slice_trace_id(run, slice, &id);
+    return backend->files->read_trace(backend->files, &id, RUN_TRACE, visitor, context, damaged,
+                                      error);
+}
+
+static inline void sim_open_backend(struct sim_backend *backend, const char *dir)
+{
+    struct error error;
+
+    backend->source = (struct span_source){sim_read_backend, .name = "the backend"};
+    require(store_open(dir, UINT64_C(1) << 34, &backend->store, &error) == 0);
+    require(source_store_new((const char *const[]){dir, NULL}, &backend->files) == 0);
 }
 
 static inline const struct pod_identity *sim_find_pod(void *context, const char *uid)
@@ -132,7 +190,9 @@ static inline void sim_add_node(struct sim *sim, int index)
         .scheduled_ns = SIM_START,
         .started_ns = SIM_START,
     };
-    snprintf(node->pod.uid, POD_UID_SIZE, "7c9e6679-7425-40de-944b-e07fc1f90a%02x", index & 0xff);
+    if (sim->slurm)
+        node->pod.run = (struct run_identity){SIM_RUN_ID, "slurm", "4242", .index = -1};
+    snprintf(node->pod.uid, POD_UID_SIZE, "7c9e6679-7425-40de-944b-e07fc1f90%03x", index & 0xfff);
     snprintf(node->pod.name, NAME_SIZE, "plx-operation-" SIM_RUN_ID "-worker-%d", index);
     snprintf(node->name, sizeof(node->name), "gke-training-a3-highgpu-8g-5f2c-%04d", index);
     sim_start_agent(sim, index);
@@ -149,6 +209,8 @@ static inline struct sim *sim_open(const struct sim *options)
     hex_decode(sim->run.bytes, sizeof(sim->run), SIM_RUN_ID);
     require(store_open(sim->dir, UINT64_C(1) << 34, &sim->store, &error) == 0);
     require(source_store_new((const char *const[]){sim->dir, NULL}, &sim->source) == 0);
+    if (sim->backend_dir)
+        sim_open_backend(&sim->backend, sim->backend_dir);
     for (int i = 0; i < sim->pods; i++)
         sim_add_node(sim, i);
     return sim;
@@ -156,8 +218,15 @@ static inline struct sim *sim_open(const struct sim *options)
 
 static inline void sim_free(struct sim *sim)
 {
+    struct sim_trace *trace = sim->traces;
+
+    HASH_CLEAR(hh, sim->traces);
+    while (trace)
+        free(TAKE_OR(trace, trace->hh.next));
     for (int i = 0; i < sim->pods; i++)
         sim_stop_agent(sim, i);
+    store_free(sim->backend.store);
+    span_source_free(sim->backend.files);
     store_free(sim->store);
     span_source_free(sim->source);
     free(sim);
@@ -235,7 +304,8 @@ static inline void sim_measure(struct sim *sim, struct window *window)
         window->stalls.all_ns[reason] = window->measures.totals[TOTAL_OFFCPU + reason];
         window->stalls.worst_ns[reason] = window->stalls.all_ns[reason] / 2;
     }
-    sim_add_wall(sim, &window->measures.wall);
+    if (!sim->without_wall)
+        sim_add_wall(sim, &window->measures.wall);
     sim_add_events(sim, &window->measures);
     if (!sim->quiet)
         sim_add_detail(sim, &window->measures);
@@ -327,12 +397,19 @@ static inline void sim_troubled_run(struct sim *sim, uint64_t length_ns)
     sim_step(sim, true);
 }
 
-static inline struct trace_size sim_largest_slice(const struct sim *sim)
+static inline struct trace_size sim_run_trace(struct sim *sim)
+{
+    return sim_trace(sim, &sim->run)->size;
+}
+
+/* Of the slices, or of the pods' own traces. */
+static inline struct trace_size sim_largest(const struct sim *sim, bool slices)
 {
     struct trace_size most = {0};
 
-    for (int i = 0; i < SIM_SLICES; i++)
-        most = (struct trace_size){MAX(most.bytes, sim->slices[i].bytes),
-                                   MAX(most.spans, sim->slices[i].spans)};
+    for (const struct sim_trace *trace = sim->traces; trace; trace = trace->hh.next)
+        if (trace->is_slice == slices && !trace_id_equal(&trace->id, &sim->run))
+            most = (struct trace_size){MAX(most.bytes, trace->size.bytes),
+                                       MAX(most.spans, trace->size.spans)};
     return most;
 }

@@ -49,7 +49,7 @@ def _plain(attributes):
 
 
 def stored_spans(store, trace_id="*"):
-    """Spans in the order written, with `attributes` and `resource` as plain dictionaries."""
+    """Windows and digests as written, with `attributes` and `resource` as plain dictionaries."""
     spans = []
     for file in Path(store).glob(f"run-{trace_id}.jsonl"):
         whole_lines = file.read_text().split("\n")[:-1]
@@ -59,7 +59,7 @@ def stored_spans(store, trace_id="*"):
                 for holder in (span, *span.setdefault("events", [])):
                     holder["attributes"] = _plain(holder.get("attributes", []))
                 spans.append(span)
-    return spans
+    return [span for span in spans if span["name"] != "pod"]
 
 
 def events_of(spans, prefix=""):

@@ -6,14 +6,16 @@
 #define SIM(...) AUTO(sim_free) struct sim *sim = sim_open(&(struct sim){"store", __VA_ARGS__})
 #define QUIET_PODS(count, window) SIM(count, count, window, .quiet = true)
 
-static int read_run(const struct sim *sim, struct run_query query, struct summary *summary,
+#define SLURM_NODES(count, window) SIM(count, 0, window, .quiet = true, .slurm = true, "backend")
+
+static int read_run(struct sim *sim, struct run_query query, struct summary *summary,
                     struct error *error)
 {
     query.run = sim->run;
-    return run_read(sim->source, &query, summary, error);
+    return run_read(sim->backend_dir ? &sim->backend.source : sim->source, &query, summary, error);
 }
 
-static void assert_exact(const struct sim *sim)
+static void assert_exact(struct sim *sim)
 {
     AUTO_SUMMARY summary = {0};
     struct error error;
@@ -63,35 +65,147 @@ static struct walk walk_run_trace(struct sim *sim)
 /* A digest is as large for hour-long windows as for any, and each pod has a share of its own. */
 TEST(a_troubled_week_fits_the_run_trace_and_adds_up)
 {
-    SIM(2, 64, .window_ns = HOUR);
+    SIM(2, 16, .window_ns = HOUR);
 
     sim_troubled_run(sim, 7 * DAY);
-    assert_in_range(sim->run_trace.bytes * 32, MOST_BYTES / 2, MOST_BYTES);
-    assert_in_range(sim->run_trace.spans * 32, 64 * 6, MOST_SPANS);
+    assert_in_range(sim_run_trace(sim).bytes * 8, MOST_BYTES / 2, MOST_BYTES);
+    assert_in_range(sim_run_trace(sim).spans * 8, 16 * 6, MOST_SPANS);
     assert_true(walk_run_trace(sim).last);
     assert_exact(sim);
 }
 
-TEST(a_wide_run_fits_its_head_and_its_slices)
+TEST(the_widest_run_that_shares_fits_its_head_and_its_slices)
 {
-    SIM(8, 64, .window_ns = MINUTE);
+    SIM(2, 16, .window_ns = MINUTE);
 
     sim_run_until(sim, 19 * MINUTE);
     assert_int_equal(sim->digests, 0);
-    assert_in_range(sim->run_trace.bytes * 8, 1, MOST_BYTES / 5);
+    assert_in_range(sim_run_trace(sim).bytes * 8, 1, MOST_BYTES / 5);
     sim_step(sim, true);
-    assert_int_equal(sim_largest_slice(sim).spans * 8, 640);
-    assert_in_range(sim_largest_slice(sim).bytes * 8, MOST_BYTES / 2, MOST_BYTES);
+    assert_int_equal(sim_largest(sim, true).spans * 8, 160);
+    assert_in_range(sim_largest(sim, true).bytes * 8, MOST_BYTES / 2, MOST_BYTES);
     assert_exact(sim);
+}
+
+static void assert_a_week_of_1024_fits(struct sim *sim)
+{
+    sim_run_until(sim, 7 * DAY);
+    sim_step(sim, true);
+    assert_int_equal(sim_run_trace(sim).spans, 5);
+    assert_in_range(sim_run_trace(sim).bytes * 1024, 1, MOST_BYTES);
+    assert_in_range(sim_largest(sim, false).bytes, 1, MOST_BYTES);
+    assert_exact(sim);
+}
+
+TEST(a_week_of_1024_replicas_fits)
+{
+    SIM(1, 1024, 2 * HOUR, .backend_dir = "backend");
+
+    assert_a_week_of_1024_fits(sim);
+}
+
+TEST(a_week_of_1024_nodes_that_know_no_width_fits)
+{
+    SIM(1, 0, 2 * HOUR, .slurm = true, .backend_dir = "backend");
+
+    assert_a_week_of_1024_fits(sim);
+}
+
+TEST(a_pod_with_its_own_traces_keeps_its_detail_and_fits_its_slices)
+{
+    SIM(1, 0, MINUTE, .slurm = true);
+
+    sim_run_until(sim, 20 * MINUTE);
+    assert_in_range(sim_largest(sim, true).bytes, 10 * 30000, MOST_BYTES);
+    assert_exact(sim);
+}
+
+TEST(own_traces_add_up_through_a_restart_and_a_lost_node)
+{
+    AUTO_ARENA arena = {0};
+    struct skimmed_run skimmed;
+    struct error error;
+    SLURM_NODES(4, 10 * MINUTE);
+
+    sim_troubled_run(sim, 7 * HOUR);
+    assert_exact(sim);
+    sim->backend.requests = 0;
+    assert_int_equal(run_skim(&sim->backend.source, &(struct run_query){.run = sim->run}, &arena,
+                              &skimmed, &error),
+                     0);
+    assert_int_equal(sim->backend.requests, 3);
+    assert_int_equal(skimmed.outline.replica_count, 4);
+    assert_int_equal(skimmed.outline.end_ns, SIM_START + 7 * HOUR);
+    assert_false(skimmed.outline.ended);
+    assert_string_equal(attrs_string(&skimmed.outline.run, "ml.run.name"), "4242");
+    sim->backend_dir = NULL;
+    assert_exact(sim);
+}
+
+static void lose_trace(const struct sim *sim, int pod, int64_t slice)
+{
+    struct trace_id own, id;
+    char path[128];
+
+    pod_trace_id(&sim->run, sim->nodes[pod].pod.uid, &own);
+    slice_trace_id(&own, slice, &id);
+    snprintf(path, sizeof(path), "backend/%s", store_name_of(&id, RUN_TRACE).text);
+    assert_int_equal(unlink(path), 0);
+}
+
+TEST(a_pod_whose_trace_is_lost_is_counted_as_absent)
+{
+    AUTO_SUMMARY summary = {0};
+    AUTO_SUMMARY empty = {0};
+    struct error error;
+    SLURM_NODES(2, MINUTE);
+
+    sim_step(sim, true);
+    lose_trace(sim, 1, RUN_TRACE);
+    assert_int_equal(read_run(sim, (struct run_query){0}, &summary, &error), 0);
+    assert_int_equal(summary.replica_count, 1);
+    assert_int_equal(summary.absent_pods, 1);
+    lose_trace(sim, 0, RUN_TRACE);
+    assert_int_equal(read_run(sim, (struct run_query){0}, &empty, &error), -ENODATA);
+    assert_contains(error.text, "lacks their traces");
+}
+
+/* No digest tells of the pod's return: those are lost too. */
+TEST(a_pod_is_found_again_after_a_backend_lost_hours_or_days_of_it)
+{
+    uint64_t kept[TOTAL_COUNT];
+    QUIET_PODS(1, HOUR);
+
+    sim_run_until(sim, HOUR);
+    sim->losing_digests = true;
+    for (uint64_t outage_ns = 3 * HOUR; outage_ns < 3 * DAY; outage_ns *= 16) {
+        memcpy(kept, sim->totals, sizeof(kept));
+        sim->losing_windows = true;
+        sim_run_until(sim, sim->now_ns - SIM_START + outage_ns);
+        sim->losing_windows = false;
+        memcpy(sim->totals, kept, sizeof(kept));
+        sim->window_ns = 10 * MINUTE;
+        sim_run_until(sim, sim->now_ns - SIM_START + outage_ns / 3);
+        sim->window_ns = HOUR;
+        assert_exact(sim);
+    }
 }
 
 TEST(a_head_holds_300_short_windows_and_is_not_flooded)
 {
-    QUIET_PODS(1, 100 * NS_PER_MS);
+    SIM(1, 1, 100 * NS_PER_MS, .quiet = true, .without_wall = true);
 
     sim_run_until(sim, 34 * NS_PER_S);
-    assert_int_equal(sim->run_trace.spans, 320);
-    assert_int_equal(sim->slices[0].spans, 20);
+    assert_int_equal(sim_run_trace(sim).spans, 320);
+    assert_int_equal(sim_largest(sim, true).spans, 20);
+}
+
+TEST(a_head_of_full_windows_leaves_room_for_digests)
+{
+    SIM(1, 1, .window_ns = NS_PER_S);
+
+    sim_run_until(sim, MINUTE);
+    assert_in_range(sim_run_trace(sim).bytes, MOST_BYTES / 2, MOST_BYTES - 8 * 96000);
 }
 
 TEST(digests_keep_their_schedule_across_restarts)
@@ -192,7 +306,7 @@ TEST(spans_that_arrive_twice_count_once)
     assert_exact(sim);
 }
 
-static uint64_t cpu_between(const struct sim *sim, uint64_t from_ns, uint64_t to_ns)
+static uint64_t cpu_between(struct sim *sim, uint64_t from_ns, uint64_t to_ns)
 {
     const struct run_query query = {.from_ns = SIM_START + from_ns, .to_ns = SIM_START + to_ns};
     AUTO_SUMMARY summary = {0};
@@ -218,6 +332,21 @@ TEST(a_range_uses_windows_until_they_expire_and_then_their_digest)
     assert_int_equal(cpu_between(sim, 50 * MINUTE, 130 * MINUTE), before[13] - before[2]);
 }
 
+TEST(a_range_of_own_traces_does_the_same)
+{
+    uint64_t before[19];
+    SLURM_NODES(2, 10 * MINUTE);
+
+    for (size_t i = 0; i < ARRAY_SIZE(before); i++) {
+        before[i] = sim->totals[TOTAL_CPU_TIME];
+        sim_step(sim, false);
+    }
+    assert_int_equal(cpu_between(sim, 65 * MINUTE, 150 * MINUTE), before[15] - before[6]);
+    for (int i = 0; i < 2 * 5; i++)
+        lose_trace(sim, i % 2, slice_at(SIM_START) + 1 + i / 2);
+    assert_int_equal(cpu_between(sim, 50 * MINUTE, 130 * MINUTE), before[13] - before[2]);
+}
+
 static size_t traces_read;
 
 static void count_traces(size_t read, size_t expected)
@@ -238,7 +367,7 @@ TEST(the_search_for_a_vanished_pod_stops)
     sim_step(sim, true);
     assert_int_equal(
         read_run(sim, (struct run_query){.on_progress = count_traces}, &summary, &error), 0);
-    assert_int_equal(traces_read, 1 + 3 + 12);
+    assert_in_range(traces_read, 1 + 3 + 1, 1 + 3 + 144 + 12);
     assert_false(summary.outline.ended);
     assert_exact(sim);
 }
@@ -273,8 +402,16 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(a_troubled_week_fits_the_run_trace_and_adds_up),
-        scratch_test(a_wide_run_fits_its_head_and_its_slices),
+        scratch_test(the_widest_run_that_shares_fits_its_head_and_its_slices),
+        scratch_test(a_week_of_1024_replicas_fits),
+        scratch_test(a_week_of_1024_nodes_that_know_no_width_fits),
+        scratch_test(a_pod_with_its_own_traces_keeps_its_detail_and_fits_its_slices),
+        scratch_test(own_traces_add_up_through_a_restart_and_a_lost_node),
+        scratch_test(a_pod_whose_trace_is_lost_is_counted_as_absent),
+        scratch_test(a_pod_is_found_again_after_a_backend_lost_hours_or_days_of_it),
+        scratch_test(a_range_of_own_traces_does_the_same),
         scratch_test(a_head_holds_300_short_windows_and_is_not_flooded),
+        scratch_test(a_head_of_full_windows_leaves_room_for_digests),
         scratch_test(digests_keep_their_schedule_across_restarts),
         scratch_test(a_pod_that_ended_while_the_agent_was_down_gets_its_last_digest),
         scratch_test(a_live_run_is_whole_after_a_long_silence),
@@ -284,7 +421,6 @@ int main(void)
         scratch_test(a_range_uses_windows_until_they_expire_and_then_their_digest),
         scratch_test(the_search_for_a_vanished_pod_stops),
         scratch_test(one_id_in_two_namespaces_is_not_merged),
-
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

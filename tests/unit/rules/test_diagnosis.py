@@ -173,6 +173,19 @@ def test_a_peer_is_shown_as_its_replica(run):
     assert "Packets to worker-1" in report["findings"][0]["summary"]
 
 
+def test_a_reused_address_names_the_replica_that_had_it_then(run):
+    peers = {"runprobe.peers": json.dumps([{"name": "fd00::7", "retransmitted_segments": 9}])}
+    held = {"runprobe.pod.addresses": "10.1.0.7 fd00::7"}
+    run.pod(0, [{}], facts=held)
+    run.pod(1, [{"tcp_loss": 30}], facts=peers)
+    run.pod(2, [{}], start=5, facts=held)
+    run.pod(3, [{"tcp_loss": 30}], start=5, facts=peers)
+    run.pod(4, [{"tcp_loss": 30}], start=10, facts=peers)
+
+    named = [[peer.get("replica") for peer in each["peers"]] for each in run.report()["replicas"]]
+    assert named == [[], ["worker-0"], [], ["worker-2"], [None]]
+
+
 def test_a_comparison_is_for_each_hour_of_running(run, tmp_path):
     good = Run(tmp_path)
     good.pod(0, [{}] * 2)

@@ -92,6 +92,34 @@ def test_a_wait_for_another_replica_makes_that_one_the_straggler(run):
     assert report["wall"]["by"]["compute_s"] == 120
 
 
+@pytest.mark.parametrize(("holder_start", "waiter_start"), [(0, 5), (5, 0)])
+def test_a_stranger_with_a_replicas_address_at_another_time_is_remote(
+    run, holder_start, waiter_start
+):
+    row = {"class": "network", "cause": "remote_wait", "seconds": 30, "peer": "10.1.0.7:9000"}
+    run.pod(0, [{"remote_wait": 30}] * 8, start=waiter_start, facts=wall([row], network=30))
+    run.pod(1, [{}] * 2, start=holder_start, facts=wall() | {"runprobe.pod.addresses": "10.1.0.7"})
+    report = run.report()
+
+    assert report["findings"][0]["kind"] == "remote_wait"
+    assert report["replicas"][0]["wall"]["by"]["network_s"] == 240
+
+
+@pytest.mark.parametrize(
+    ("minutes", "says"),
+    [
+        ([None, {}, {}], "Its start is missing"),
+        ([{}, None, None, {}], "50% of its time has no record"),
+    ],
+)
+def test_a_part_of_a_run_is_not_called_healthy(run, minutes, says):
+    run.pod(0, minutes, facts=wall())
+    verdict = run.report()["verdict"]
+
+    assert not verdict["healthy"]
+    assert says in verdict["summary"] and "Nothing found" not in verdict["summary"]
+
+
 def test_a_launchers_pod_waits_by_design(run):
     run.pod(0, [{"sleeping": 60}], facts=wall(timer=60) | {"ml.replica.role": "launcher"})
     run.pod(1, [{}], facts=wall())

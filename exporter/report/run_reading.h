@@ -1,0 +1,96 @@
+/* What run_reader.c and slice_reader.c share. */
+#pragma once
+
+#include <uthash.h>
+
+#include "exporter/report/run_reader.h"
+
+/* Of one pod's time: what a window or a digest covers, or where wanted windows start. */
+struct stretch {
+    uint64_t start_ns, end_ns;
+    bool digest, last;
+    struct span_id span_id;
+};
+
+struct pod {
+    const char *key;
+    /* What to ask the source for. A store keeps a pod's own traces under the run's id. */
+    struct trace_id home;
+    uint64_t start_ns, end_ns;
+    bool ended, has_entry, own_trace_seen, has_stand_in;
+    struct stretch *covered, *wanted;
+    size_t covered_count, wanted_count;
+    uint64_t window_ns;
+
+    size_t at;            /* the wanted stretch that the sweep has reached */
+    int64_t next_slice;   /* NO_SLICE when it wants no more */
+    int64_t heard_slice;  /* the latest that had one of that stretch's windows */
+    int64_t passed_slice; /* the first since then that was not read; 0 if none */
+    UT_hash_handle hh;
+};
+
+/* Starts with its first three members. */
+struct reader {
+    struct span_source *source;
+    const struct run_query *query;
+    struct summary *summary;
+    struct pod *pods;
+    struct trace_id asked; /* the home that is being read */
+    size_t run_spans, damaged, traces_read, own_traces;
+    bool saw_a_span; /* chosen or not */
+    struct tenant tenants[MAX_TENANTS];
+    size_t tenant_count;
+    struct span_id *stand_ins; /* digests whose slices have expired */
+    size_t stand_in_count;
+    struct trace_id absent_from;
+    int64_t newest_absent, oldest_present;
+    struct arena arena;
+};
+
+/* The visitor's context is the reader. */
+static inline int reader_read(struct reader *reader, const struct trace_id *home, int64_t slice,
+                              span_visitor visitor, size_t *damaged, struct error *error)
+{
+    reader->asked = *home;
+    int result =
+        reader->source->read_trace(reader->source, home, slice, visitor, reader, damaged, error);
+
+    return result == -ENOMEM || reader->arena.failed ? error_no_memory(error) : result;
+}
+
+static inline void reader_note_progress(struct reader *reader, size_t traces_left)
+{
+    size_t read = 1 + ++reader->traces_read;
+
+    if (reader->query->on_progress)
+        reader->query->on_progress(read, read + traces_left);
+}
+
+static inline struct pod *reader_pod_of(const struct reader *reader, const struct span *span)
+{
+    const char *key = span_pod_key(span);
+    struct pod *pod = NULL;
+
+    HASH_FIND_STR(reader->pods, key, pod);
+    return pod;
+}
+
+static inline bool reader_shares(const struct reader *reader, const struct pod *pod)
+{
+    return trace_id_equal(&pod->home, &reader->query->run);
+}
+
+static inline bool query_is_zoomed(const struct run_query *query)
+{
+    return query->from_ns || query->to_ns;
+}
+
+static inline bool query_overlaps(const struct run_query *query, uint64_t start_ns, uint64_t end_ns)
+{
+    return (!query->from_ns || end_ns > query->from_ns) &&
+           (!query->to_ns || start_ns < query->to_ns);
+}
+
+bool query_chooses(const struct run_query *query, const struct span *span);
+/* Adds what the pods' `covered` leaves out, and for a range the windows of its digests. */
+int reader_read_slices(struct reader *reader, struct error *error);
