@@ -1,4 +1,5 @@
 #include "exporter/exec/link.h"
+#include "exporter/exec/launcher.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -106,15 +107,14 @@ bool link_carries_variable(const char *entry)
     static const char *const patterns[] = {"RUNPROBE_*", "OTEL_*",  "POLYAXON_RUN_INSTANCE",
                                            "NODE_NAME",  "*_proxy", "*_PROXY",
                                            "HOME",       "TERM",    "NO_COLOR",
-                                           "LANG",       "LC_ALL",  "LC_CTYPE",
-                                           "TRACEPARENT"};
+                                           "LANG",       "LC_ALL",  "LC_CTYPE"};
     char name[128];
 
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry, "="), entry);
     for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0)
             return entry[strlen(name)] == '=';
-    return false;
+    return launcher_sets(name) && entry[strlen(name)] == '=';
 }
 
 /* They are those that would outlive an exec. */

@@ -14,12 +14,12 @@
 #include "exporter/config/load.h"
 #include "exporter/exec/cgroup.h"
 #include "exporter/exec/exec.h"
+#include "exporter/exec/launcher.h"
 #include "exporter/exec/link.h"
 #include "exporter/exec/signals.h"
 #include "exporter/render/text.h"
 #include "exporter/report/json.h"
 #include "mapping/run_id.h"
-#include "mapping/traceparent.h"
 
 #define REQUEST_PATIENCE_NS (60 * NS_PER_S)
 /* Helpers, such as multiprocessing's resource tracker, end just after their parent. */
@@ -47,17 +47,6 @@ struct recording {
     uint64_t job_ended_ns, cpu_by_then_ns;
 };
 
-static void read_traceparent(struct pod_identity *pod)
-{
-    const char *text = getenv("TRACEPARENT") ?: "";
-
-    if (traceparent_is_valid(text))
-        TEXT_COPY(pod->traceparent, text);
-    else if (text[0])
-        log_warn("TRACEPARENT is ignored: it is not 00-<trace id>-<span id>-<flags>, in "
-                 "lower-case hex");
-}
-
 static int name_run(struct recording *recording, struct error *error)
 {
     const struct settings *settings = &recording->settings;
@@ -69,12 +58,11 @@ static int name_run(struct recording *recording, struct error *error)
         log_warn("the run gets a new id: %s", error->text);
     if (!run->id[0] && run_id_generate(run->id) < 0)
         return error_set(error, -EIO, "cannot make a run id; give one with --run-id");
-    run->index = -1;
     if (!run->platform[0])
         TEXT_COPY(run->platform, "exec");
     TEXT_COPY(run->name, basename(settings->operands[0]));
     run_id_to_trace(run->id, recording->run.bytes);
-    read_traceparent(&recording->pod);
+    launcher_describe(settings->run_id, &recording->pod);
     return 0;
 }
 

@@ -143,6 +143,18 @@ def test_spans_link_to_a_valid_traceparent(runner, parent):
 
 
 @host_only
+def test_a_launchers_tasks_are_one_run_and_its_later_ones_have_their_own_traces(runner):
+    for rank in (3, 200):
+        runner.env = {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": 256}
+        runner.run("true")
+
+    spans = stored_spans(runner.store)
+    shares = {s["attributes"]["ml.replica.index"]: s["traceId"] == runner.run_id for s in spans}
+    assert shares == {3: True, 200: False}
+    assert runner.report()["run"]["replicas"] == 2
+
+
+@host_only
 @pytest.mark.parametrize("place", [".", "threads"], ids=["above", "in"])
 def test_from_a_threaded_cgroup(runner, place):
     """The command leaves an idle helper, which must be moved out again."""
