@@ -19,12 +19,15 @@ exporters:
     endpoint: jaeger:4317
     tls:
       insecure: true
-    # An agent hears of success only once the backend has the spans. Until then they wait on its
-    # disk, which outlasts an outage or a restart as a queue in this process would not.
+    # An agent hears of success only once the backend has answered so. Until then the spans wait on
+    # its disk, which outlasts an outage or a restart as a queue in this process would not.
+    # Jaeger answers before it stores, unless it is given jaeger.yaml, beside this file.
     sending_queue:
       enabled: false
     retry_on_failure:
       enabled: false
+    # Longer than an agent waits. At the default of 5 s, a slow backend would never get a batch.
+    timeout: 25s
 
   prometheus:
     endpoint: 0.0.0.0:8889

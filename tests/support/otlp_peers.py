@@ -57,7 +57,7 @@ class Reply:
         return metrics_service.ExportMetricsServiceResponse(partial_success=partial)
 
     def rpc_status(self):
-        status = length_delimited(2, self.message.encode())
+        status = bytes([1 << 3, self.status]) + length_delimited(2, self.message.encode())
         if self.delay_s is None:
             return status
         delay = duration_pb2.Duration(seconds=self.delay_s).SerializeToString()
