@@ -3,6 +3,7 @@
 #include "exporter/cli/commands.h"
 #include "exporter/reader/reading.h"
 #include "exporter/render/html.h"
+#include "exporter/render/profile_files.h"
 #include "exporter/render/text.h"
 #include "exporter/report/compare.h"
 #include "exporter/report/json.h"
@@ -64,12 +65,20 @@ static int write_report(enum output_format format, json_t *report, struct error 
 {
     int result = 0;
 
+    if (format == FORMAT_PPROF && isatty(STDOUT_FILENO))
+        return error_set(error, -EINVAL, "a pprof profile is binary: add > profile.pb.gz");
     if (format == FORMAT_TEXT)
         report_write_text(report, stdout);
     else if (format == FORMAT_HTML)
         result = report_write_html(report, stdout);
+    else if (format == FORMAT_PPROF)
+        result = report_write_pprof(report, stdout);
+    else if (format == FORMAT_FOLDED)
+        result = report_write_folded(report, stdout);
     else
         result = report_print_json(json_incref(report), stdout);
+    if (result == -ENODATA)
+        return error_set(error, result, "this run has no wall account, so it has no profile");
     return result < 0 ? error_set(error, -EIO, "cannot write the report") : 0;
 }
 

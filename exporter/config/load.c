@@ -243,8 +243,9 @@ static int check_combination(const struct command_line *line, const struct setti
     if (setting_of_flag(command, "cert-file") && !settings->cert_file != !settings->key_file)
         return error_set(error, -EINVAL, "--cert-file and --key-file go together");
     if (setting_of_flag(command, "format") && command != COMMAND_REPORT &&
-        settings->format == FORMAT_HTML)
-        return error_set(error, -EINVAL, "%s writes text or json; only report writes html",
+        settings->format > FORMAT_JSON)
+        return error_set(error, -EINVAL,
+                         "%s writes text or json; only report writes html, pprof and folded",
                          line->name);
     if (command == COMMAND_PUBLISH && !settings->polyaxon_url)
         return error_set(error, -EINVAL, "publish needs --polyaxon URL");

@@ -8,7 +8,7 @@
 #include "exporter/base/error.h"
 #include "exporter/model/signal.h"
 
-enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_HTML };
+enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_HTML, FORMAT_PPROF, FORMAT_FOLDED };
 
 /* A time since the Unix epoch, or since a run's start. Zero when unset. */
 struct moment {

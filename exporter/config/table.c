@@ -160,7 +160,7 @@ const struct setting settings_table[] = {
     {.flag = "format", .commands = CHECK | RUNS, .variable = "RUNPROBE_FORMAT",
      FIELD(FORMAT, format), .initial = "text", .placeholder = "text|json", .help = "the output"},
     {.flag = "format", .commands = REPORT, .variable = "RUNPROBE_FORMAT", FIELD(FORMAT, format),
-     .initial = "text", .placeholder = "text|json|html", .help = "the output"},
+     .initial = "text", .placeholder = "text|json|html|pprof|folded", .help = "the output"},
     {.flag = "verbose", .commands = EVERY, .variable = "RUNPROBE_VERBOSE", .key = "verbose",
      FIELD(BOOL, verbose), .help = "log details, such as the verifier's output"},
 

@@ -140,8 +140,11 @@ static int apply_string(const struct setting *setting, const char *text, struct 
 
 static int apply_format(const char *text, enum output_format *field, struct error *error)
 {
-    static const char *const names[] = {
-        [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_HTML] = "html"};
+    static const char *const names[] = {[FORMAT_TEXT] = "text",
+                                        [FORMAT_JSON] = "json",
+                                        [FORMAT_HTML] = "html",
+                                        [FORMAT_PPROF] = "pprof",
+                                        [FORMAT_FOLDED] = "folded"};
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         if (strcasecmp(text, names[i]) == 0) {
@@ -149,7 +152,7 @@ static int apply_format(const char *text, enum output_format *field, struct erro
             return 0;
         }
     }
-    return refuse("text or json, or html for a report", text, error);
+    return refuse("text or json, or for a report html, pprof or folded", text, error);
 }
 
 int setting_find_signal(const char *name, struct error *error)

@@ -1,10 +1,9 @@
 #include "exporter/export/transport.h"
 
-#define ZLIB_CONST
 #include <string.h>
-#include <zlib.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/gzip.h"
 #include "exporter/otlp/encode.h"
 #include "exporter/otlp/json_encode.h"
 #include "exporter/otlp/reply.h"
@@ -48,19 +47,12 @@ static bool convert_to_json(struct body *body, enum otlp_signal signal)
 
 static bool compress_body(struct body *body)
 {
-    enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
-    z_stream stream = {.next_in = body->bytes, .avail_in = body->size};
+    size_t size;
+    void *packed = gzip_compress(body->bytes, body->size, &size);
 
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        return false;
-    stream.avail_out = deflateBound(&stream, body->size);
-    AUTO(free) uint8_t *packed = stream.next_out = malloc(stream.avail_out);
-    bool done = packed && deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    if (done)
-        replace_body(body, TAKE(packed), stream.total_out);
-    deflateEnd(&stream);
-    return done;
+    if (packed)
+        replace_body(body, packed, size);
+    return packed;
 }
 
 static enum verdict verdict_of_failure(long status)

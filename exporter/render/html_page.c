@@ -6,7 +6,6 @@
 #include <openssl/sha.h>
 #include <stdarg.h>
 #include <string.h>
-#include <time.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
@@ -126,14 +125,6 @@ int html_end(FILE *out)
     html(out, "<footer>runprobe %s · Times are in UTC.</footer></main></body></html>\n",
          RUNPROBE_VERSION);
     return fflush(out) != 0 || ferror(out) ? -EIO : 0;
-}
-
-double time_at(const json_t *object, const char *path)
-{
-    struct tm parts = {0};
-    const char *rest = strptime(json_text_at(object, path), "%Y-%m-%dT%H:%M:%S", &parts);
-
-    return rest ? (double)timegm(&parts) + (*rest == '.' ? strtod(rest, NULL) : 0) : 0;
 }
 
 static struct formatted with_commas(double value)

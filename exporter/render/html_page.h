@@ -8,15 +8,13 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
 #include "exporter/base/json_text.h"
+#include "exporter/report/facts.h"
 
 /* The only writer of markup. Like fprintf() with %s, %d, %zu, %f and %g, but %s is escaped. */
 void html(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void html_begin(FILE *out, const char *title);
 int html_end(FILE *out);
-
-/* An RFC 3339 time in UTC, as seconds since the Unix epoch. */
-double time_at(const json_t *object, const char *path);
 
 #define EACH(item, array)                                                                          \
     for (size_t item##_at = 0; ((item) = json_array_get(array, item##_at)); item##_at++)

@@ -1,9 +1,18 @@
 #include "exporter/report/facts.h"
 
 #include <math.h>
+#include <time.h>
 
 #include "exporter/base/text.h"
 #include "exporter/rules/diagnosis.h"
+
+double time_at(const json_t *object, const char *path)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(json_text_at(object, path), "%Y-%m-%dT%H:%M:%S", &parts);
+
+    return rest ? (double)timegm(&parts) + (*rest == '.' ? strtod(rest, NULL) : 0) : 0;
+}
 
 bool report_marks_straggler(const json_t *report, const json_t *replica)
 {

@@ -3,6 +3,9 @@
 
 #include "exporter/base/json_text.h"
 
+/* An RFC 3339 time in UTC, as seconds since the Unix epoch. */
+double time_at(const json_t *object, const char *path);
+
 /* The replica that the finding names, and any other with a large part in it: a straggler can move.
  */
 bool report_marks_straggler(const json_t *report, const json_t *replica);

@@ -90,8 +90,10 @@ polyaxon=$(cached polyaxon "${polyaxon_pins[*]} $(/usr/bin/python3 -V)" install_
 collector=$(cached collector "$(cat "$here"/collector/*)" build_go collector . otelcol)
 jaeger=$(cached jaeger "$(cat "$here"/jaeger/*)" \
     build_go jaeger github.com/jaegertracing/jaeger/cmd/jaeger jaeger)
+# What `go tool pprof` builds and runs.
+pprof=$(cached pprof "$go_version" build_go . cmd/pprof pprof)
 
-ln -sf -t "$target/bin" "$collector/otelcol" "$jaeger/jaeger" \
+ln -sf -t "$target/bin" "$collector/otelcol" "$jaeger/jaeger" "$pprof/pprof" \
     "$prometheus"/usr/bin/{prometheus,promtool} "$node/bin/kubelet" "$helm/bin/helm" \
     "$kubernetes"/bin/{kube-apiserver,kube-controller-manager,kube-scheduler,etcd,kubectl}
 ln -sfn "$polyaxon" "$target/polyaxon"
