@@ -1,8 +1,11 @@
 #include "exporter/reader/reading.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "exporter/base/caller.h"
+#include "exporter/base/format.h"
+#include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "exporter/remote/source.h"
 #include "exporter/report/json.h"
@@ -11,8 +14,6 @@
 #include "mapping/run_id.h"
 
 enum { URL_SIZE = 2048, PROGRESS_FROM_TRACES = 4 };
-/* How far a name is looked for. Each run costs a request to a server, and little in a store. */
-enum { RECENT_RUNS = 200, RUNS_IN_A_STORE = 5000 };
 
 int reading_open_source(const struct settings *settings, struct span_source **ret_source,
                         struct error *error)
@@ -63,6 +64,7 @@ static void print_progress(size_t traces_read, size_t traces_expected)
 static int read_by_id(const struct settings *settings, struct span_source *source, const char *id,
                       struct run_query *query, struct summary *summary, struct error *error)
 {
+    summary_done(summary);
     run_id_to_trace(id, query->run.bytes);
     query->namespaces = settings->namespaces;
     query->cluster = settings->cluster_name;
@@ -73,33 +75,40 @@ static int read_by_id(const struct settings *settings, struct span_source *sourc
     return result;
 }
 
-/* Replaces a name in `run->id` with the id of the newest run that has it. */
-static bool find_by_name(const struct settings *settings, struct span_source *source,
-                         size_t max_runs, struct run_identity *run)
+/* Once, though a command may read the run several times. */
+static void announce_choice(const struct settings *settings, const char *name, const char *id,
+                            uint64_t start_ns)
 {
-    AUTO_ARENA arena = {0};
-    struct run_outline *runs;
-    struct error ignored;
-    size_t count;
+    static _Thread_local struct run_identity announced;
+    uint64_t now_ns = clock_wall_ns();
 
-    if (reading_list_runs(settings, source, max_runs, &arena, &runs, &count, &ignored) < 0)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(attrs_string(&runs[i].run, "ml.run.name"), run->id) == 0) {
-            TEXT_COPY(run->id, attrs_string(&runs[i].run, "ml.run.id"));
-            return true;
-        }
-    }
-    return false;
+    if (strcmp(announced.id, id) == 0)
+        return;
+    TEXT_COPY(announced.id, id);
+    log_info("the newest run named %s is %s, which started %s ago%s", name, id,
+             format_duration(now_ns - MIN(start_ns, now_ns)).text,
+             settings->jaeger_url || settings->tempo_url
+                 ? "; a search can lag by minutes, so give a newer run by its id"
+                 : "");
 }
 
-static bool resolve_name(const struct settings *settings, struct span_source *source,
-                         struct run_identity *run)
+/* Replaces a name in `run->id` with the id of the newest run that has it, if one does. */
+static int resolve_name(const struct settings *settings, struct span_source *source,
+                        struct run_identity *run, struct error *error)
 {
-    bool is_remote = settings->jaeger_url || settings->tempo_url;
+    const struct run_filter filter = {run->id, settings->namespaces, settings->cluster_name};
+    AUTO_ARENA arena = {0};
+    struct run_outline newest;
+    struct error why;
+    int result = runs_find_newest(source, &filter, &arena, &newest, &why);
 
-    return find_by_name(settings, source, RECENT_RUNS, run) ||
-           (!is_remote && find_by_name(settings, source, RUNS_IN_A_STORE, run));
+    if (result == -ENOENT)
+        return 0;
+    if (result < 0)
+        return error_set(error, result, "cannot search for a run named %s: %s", run->id, why.text);
+    announce_choice(settings, run->id, attrs_string(&newest.run, "ml.run.id"), newest.start_ns);
+    TEXT_COPY(run->id, attrs_string(&newest.run, "ml.run.id"));
+    return 0;
 }
 
 static int read_run(const struct settings *settings, struct span_source *source,
@@ -112,12 +121,17 @@ static int read_run(const struct settings *settings, struct span_source *source,
 
     if (run_id_parse(run_text, &run, error) < 0)
         return -EINVAL;
-    int result = read_by_id(settings, source, run.id, &query, summary, error);
-    if (result == -ENOENT && !run_id_from_uuid(run.id, uuid) &&
-        resolve_name(settings, source, &run)) {
-        summary_done(summary);
-        *summary = (struct summary){0};
+    int result = -ENOENT;
+    /* What may be a name is first tried as an id, without a search for its old spans. */
+    if (!run_id_from_uuid(run.id, uuid)) {
         result = read_by_id(settings, source, run.id, &query, summary, error);
+        if (result == -ENOENT)
+            result = resolve_name(settings, source, &run, error) ?: -ENOENT;
+    }
+    if (result == -ENOENT) {
+        source->run_id = run.id;
+        result = read_by_id(settings, source, run.id, &query, summary, error);
+        source->run_id = NULL;
     }
     if (result == -ENOENT && !from_ns && !to_ns)
         return error_set(error, result,

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "exporter/base/text.h"
+#include "exporter/model/span_name.h"
 
 /* As JobSet's "workers-3": each of any number of groups counts its pods from 0. */
 static bool is_a_later_group(const char *role)
@@ -57,7 +58,8 @@ void placement_entry(const struct span *span, const struct trace_id *run, uint64
 {
     static const char *const of_resource[] = {"service.name", "k8s.cluster.name",
                                               "k8s.namespace.name", "k8s.pod.uid"};
-    struct span entry = {.trace_id = *run, .name = "pod", origin_ns, .end_ns = span->end_ns};
+    struct span entry = {
+        .trace_id = *run, .name = ENTRY_SPAN_NAME, origin_ns, .end_ns = span->end_ns};
     struct span_link *link = ARENA_APPEND(arena, entry.links, entry.link_count);
     bool is_first = span->start_ns == origin_ns;
 

@@ -1,99 +1,119 @@
-/* Jaeger, through its v3 HTTP API. */
+/* Jaeger as a source: finding its runs. */
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
-#include "exporter/base/clock.h"
-#include "exporter/base/log.h"
-#include "exporter/remote/source.h"
+#include "exporter/remote/jaeger_reach.h"
 
-enum {
-    LOOK_BACK_S = 14 * 86400,
-    CLOCK_SKEW_S = 3600,
-    MAX_FIRST_DEPTH = 256,
-    MAX_DEPTH = 10000,
-    DEPTH_STEP = 4,
-};
+enum { MAX_FIRST_DEPTH = 256 };
 
-/* {"runprobe.span.sequence":"0"}. A Jaeger that cannot filter by attribute ignores it. */
-#define FIRST_SPANS "%7B%22runprobe.span.sequence%22%3A%220%22%7D"
-
-struct page {
+struct listing {
+    const struct remote_source *remote;
     struct run_search *search;
-    struct trace_id last_trace;
-    size_t traces;
 };
 
 static int note_span(void *context, const struct span *span)
 {
-    struct page *page = context;
+    const struct listing *listing = context;
+    const struct run_filter *filter = listing->search->filter;
 
-    page->traces += memcmp(&page->last_trace, &span->trace_id, sizeof(span->trace_id)) != 0;
-    page->last_trace = span->trace_id;
-    return run_search_add(page->search, attrs_string(&span->attrs, "ml.run.id"), span->start_ns);
+    if (!attrs_find(&span->attrs, "runprobe.schema") ||
+        (filter && !run_filter_admits(filter, attrs_string(&span->attrs, "ml.run.name"),
+                                      attrs_string(&span->resource, "k8s.namespace.name"),
+                                      attrs_string(&span->resource, "k8s.cluster.name"))))
+        return 0;
+    return jaeger_note_clues(listing->remote, span)
+               ?: run_search_add(listing->search, attrs_string(&span->attrs, "ml.run.id"),
+                                 span->start_ns);
 }
 
-static const char *format_from_now(char out[32], time_t offset_s)
+static bool has_enough(void *context)
 {
-    time_t seconds = (time_t)(clock_wall_ns() / NS_PER_S) + offset_s;
-    struct tm time;
+    const struct run_search *search = ((struct listing *)context)->search;
 
-    strftime(out, 32, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &time));
-    return out;
+    return search->count_in_pass >= search->wanted;
 }
 
-static int find_traces(struct page *page, size_t depth, struct error *error)
+static int search_once(struct listing *listing, const char *service, const char *operation,
+                       struct jaeger_attribute mark, struct error *error)
 {
-    struct remote_server *server = page->search->server;
-    char path[512], from[32], to[32];
-    AUTO_RESPONSE reply = {0};
+    struct run_search *search = listing->search;
+    uint64_t now_s = clock_wall_ns() / NS_PER_S;
+    const struct jaeger_query query = {
+        service,
+        operation,
+        .from_s = now_s - SEARCH_LOOK_BACK_S,
+        .to_s = now_s + JAEGER_CLOCK_SKEW_S,
+        .attributes = {mark, {"ml.run.name", search->filter ? search->filter->name : NULL}},
+        .depth = MIN(2 * MIN(search->wanted, MAX_FIRST_DEPTH) + 1, MAX_FIRST_DEPTH),
+        .visitor = note_span,
+        .context = listing,
+        .has_enough = has_enough,
+    };
 
-    /* Versions differ in their name for the depth. */
-    snprintf(path, sizeof(path),
-             "/api/v3/traces?query.service_name=runprobe&query.start_time_min=%s"
-             "&query.start_time_max=%s&query.num_traces=%zu&query.search_depth=%zu"
-             "&query.raw_traces=true&query.attributes=%s",
-             format_from_now(from, -LOOK_BACK_S), format_from_now(to, CLOCK_SKEW_S), depth, depth,
-             FIRST_SPANS);
-    int result = backend_get(&jaeger_backend, server, path, &reply, error);
-    if (result < 0)
-        return result == -ENOENT ? 0 : result;
-    return backend_decode(&jaeger_backend, server, &reply, note_span, page, error);
+    run_search_next_pass(search);
+    int result = jaeger_find_traces(listing->remote, query, error);
+    search->stopped_short |= result == -EMSGSIZE;
+    return result == -EMSGSIZE ? 0 : result;
 }
 
 /*
- * The API has no paging, and returns whole traces, of which a run has many. So the search goes
- * deeper until it has enough runs, and less deep if even its first reply is too large.
+ * A reply holds whole traces, so slices are left out where Jaeger can filter. A run whose first
+ * span has expired still has a digest or a last span.
  */
-static int search_jaeger(struct run_search *search, struct error *error)
+static int search_operation(struct listing *listing, const char *service, const char *operation,
+                            struct error *error)
 {
-    size_t depth = MIN(2 * MIN(search->wanted, MAX_DEPTH) + 1, MAX_FIRST_DEPTH);
-    bool at_limit = false;
+    static const struct jaeger_attribute marks[] = {{"runprobe.span.sequence", "0"},
+                                                    {"runprobe.span.kind", "digest"},
+                                                    {"runprobe.span.last", "true"}};
+    const struct jaeger *jaeger = listing->remote->state;
+    int result = 0;
 
-    for (;;) {
-        struct page page = {.search = search};
-        int result = find_traces(&page, depth, error);
+    for (size_t i = 0; result == 0 && i < (jaeger->ignores_attributes ? 1 : ARRAY_SIZE(marks)); i++)
+        result = search_once(listing, service, operation, marks[i], error);
+    return result;
+}
 
-        at_limit |= result == -EMSGSIZE || depth == MAX_DEPTH;
-        if (result == -EMSGSIZE && search->count == 0 && depth > 1)
-            depth = MAX(depth / DEPTH_STEP, 1);
-        else if (result < 0 && (result != -EMSGSIZE || search->count == 0))
-            return result;
-        else if (result == 0 && (page.traces < depth || search->count >= search->wanted))
-            return 0;
-        else if (at_limit)
-            break;
-        else
-            depth = MIN(depth * DEPTH_STEP, MAX_DEPTH);
-    }
-    log_warn("%s has more traces than one search can return, so older runs are not listed",
-             remote_server_url(search->server));
-    return 0;
+/* By span name, if a wide run's traces or an application's would crowd out the others. */
+static int search_service(struct listing *listing, struct jaeger_service service,
+                          struct error *error)
+{
+    const struct jaeger *jaeger = listing->remote->state;
+    bool is_crowded = jaeger->ignores_attributes && service.is_shared && service.operation_count;
+    int result = is_crowded ? 0 : search_operation(listing, service.name, NULL, error);
+
+    is_crowded |= listing->search->stopped_short;
+    for (size_t i = 0; result == 0 && is_crowded && i < service.operation_count; i++)
+        result = search_operation(listing, service.name, service.operations[i], error);
+    return result;
+}
+
+static int search_runs(struct remote_source *remote, struct run_search *search, struct error *error)
+{
+    struct listing listing = {remote, search};
+    const struct jaeger *jaeger = remote->state;
+    int result = jaeger_list_services(remote, error);
+
+    for (size_t i = 0; result == 0 && i < jaeger->service_count; i++)
+        result = jaeger_try_filter(remote, &jaeger->services[i], error)
+                     ?: search_service(&listing, jaeger->services[i], error);
+    /* Not even one trace fitted in a reply. */
+    return result == 0 && search->stopped_short && !search->filter && !search->count ? -EMSGSIZE
+                                                                                     : result;
+}
+
+static void state_done(void *state)
+{
+    struct jaeger *jaeger = state;
+
+    jaeger_forget_clues(jaeger);
+    arena_done(&jaeger->arena);
 }
 
 const struct remote_backend jaeger_backend = {
     .api = "Jaeger's v3 API",
-    .trace_path = "/api/v3/traces/",
-    .trace_query = "?raw_traces=true", /* as they were sent, with no clock adjustment */
-    .search = search_jaeger,
+    .state_size = sizeof(struct jaeger),
+    .read_trace = jaeger_read_whole_trace,
+    .search = search_runs,
+    .state_done = state_done,
 };

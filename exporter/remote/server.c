@@ -12,7 +12,7 @@
 #include "exporter/base/token.h"
 #include "exporter/net/backoff.h"
 
-enum { QUOTE_SIZE = 160, HTTP_TOO_MANY = 429 };
+enum { HTTP_TOO_MANY = 429 };
 
 struct remote_server {
     struct remote_access access;
@@ -132,24 +132,29 @@ static int send_with_retries(struct remote_server *server, const struct http_req
     }
 }
 
+struct remote_quote remote_quote(const struct remote_server *server,
+                                 const struct http_response *response)
+{
+    return quote_reply(response, server->access.headers, server->authorization);
+}
+
 static int explain_status(const struct remote_server *server, const struct http_response *response,
                           struct error *error)
 {
-    bool sent_secrets = server->authorization || server->access.headers;
+    struct remote_quote detail = remote_quote(server, response);
     long status = response->status;
-    char detail[QUOTE_SIZE] = "";
 
     if (status == 401 || status == 403)
-        return error_set(error, -EACCES, "%s refused access (HTTP %ld); check %s", server->url,
-                         status, server->policy.token_hint);
+        return error_set(error, -EACCES, "%s refused access (HTTP %ld)%s%s; check %s", server->url,
+                         status, detail.text[0] ? ": " : "", detail.text,
+                         server->policy.token_hint);
     if (status / 100 == 3)
-        TEXT_COPY(detail, "a redirect, which is not followed; give the final URL");
+        TEXT_COPY(detail.text, "a redirect, which is not followed; give the final URL");
     else if (response->retry_after_s)
-        snprintf(detail, sizeof(detail), "try again in %" PRIu64 " s", response->retry_after_s);
-    else if (!sent_secrets && response->body[0] != '<') /* a reply can quote its request */
-        text_clean(detail, sizeof(detail), response->body, strcspn(response->body, "\r\n"));
+        snprintf(detail.text, sizeof(detail.text), "try again in %" PRIu64 " s",
+                 response->retry_after_s);
     return error_set(error, status == 404 ? -ENOENT : -EIO, "%s answered HTTP %ld%s%s", server->url,
-                     status, detail[0] ? ": " : "", detail);
+                     status, detail.text[0] ? ": " : "", detail.text);
 }
 
 int remote_send(struct remote_server *server, const char *path, const struct remote_body *body,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exporter/net/http.h"
+#include "exporter/remote/quote.h"
 
 /* Strings are NULL when unset, and must outlive the server. */
 struct remote_access {
@@ -44,3 +45,7 @@ const char *remote_server_url(const struct remote_server *server);
  */
 int remote_send(struct remote_server *server, const char *path, const struct remote_body *body,
                 struct http_response *response, struct error *error);
+
+/* The start of the reply, with the token and every header's value masked. */
+struct remote_quote remote_quote(const struct remote_server *server,
+                                 const struct http_response *response);

@@ -1,139 +1,171 @@
+#include "exporter/remote/source.h"
+
 #include <string.h>
 #include <sys/param.h>
 
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
-#include "exporter/model/slice.h"
 #include "exporter/otlp/json_decode.h"
-#include "exporter/remote/source.h"
 
-struct remote_source {
-    struct span_source source;
-    const struct remote_backend *backend;
-    struct remote_server *server;
-    run_trace_namer name_trace;
-};
+enum { HTTP_NOT_FOUND = 404, NAMESAKES_WANTED = 200 };
 
-struct found_run {
-    struct trace_id id;
-    uint64_t start_ns;
-};
-
-int backend_get(const struct remote_backend *backend, struct remote_server *server,
-                const char *path, struct http_response *reply, struct error *error)
+void backend_reply_done(struct backend_reply *reply)
 {
-    int result = remote_send(server, path, NULL, reply, error);
-
-    if (result == -ENOENT && (reply->body[0] == '<' || strstr(reply->body, "page not found")))
-        return error_set(error, -EIO, "%s does not serve %s (HTTP 404); check the URL",
-                         remote_server_url(server), backend->api);
-    return result;
+    http_response_done(&reply->http);
+    json_decref(reply->outline);
 }
 
-int backend_decode(const struct remote_backend *backend, struct remote_server *server,
-                   const struct http_response *reply, span_visitor visitor, void *context,
+static int explain_fault(const struct remote_source *remote, int code, const char *fault,
+                         struct error *error)
+{
+    if (code == -ENOMEM)
+        return error_no_memory(error);
+    return error_set(error, code, "the reply from %s is %s; check that it serves %s",
+                     remote->source.name, fault, remote->backend->api);
+}
+
+int backend_refuse(const struct remote_source *remote, const struct backend_reply *reply,
                    struct error *error)
 {
-    struct error fault = {""};
-    int result = otlp_json_decode_spans(reply->body, reply->body_size, visitor, context, &fault);
+    struct remote_quote quote = remote_quote(remote->server, &reply->http);
 
-    if (result == -ENOMEM)
-        return error_no_memory(error);
-    if (fault.text[0])
-        error_format(error, "the reply from %s is %s; check that it serves %s",
-                     remote_server_url(server), fault.text, backend->api);
+    return error_set(error, -EIO,
+                     "%s did not answer as %s does (HTTP %ld%s%s); check the URL and any gateway",
+                     remote->source.name, remote->backend->api, reply->http.status,
+                     quote.text[0] ? ": " : "", quote.text);
+}
+
+static bool tells_of_an_error(const json_t *outline)
+{
+    const json_t *one = json_object_get(outline, "error");
+
+    return (one && !json_is_null(one)) || json_array_size(json_object_get(outline, "errors"));
+}
+
+int backend_get(const struct remote_source *remote, const char *path, struct backend_reply *reply,
+                struct error *error)
+{
+    int result = remote_send(remote->server, path, NULL, &reply->http, error);
+
+    if (!reply->http.body)
+        return result == -ENOENT ? -EIO : result;
+    reply->body = (struct json_part){reply->http.body, reply->http.body_size};
+    int fault = json_part_outline(reply->body, &reply->outline);
+    if (fault == -ENOMEM || (fault < 0 && result == 0))
+        return explain_fault(remote, fault, json_part_fault(fault), error);
+    if (reply->http.status == HTTP_NOT_FOUND || (result == 0 && tells_of_an_error(reply->outline)))
+        return backend_refuse(remote, reply, error);
     return result;
 }
 
-struct counting_visitor {
-    span_visitor visitor;
-    void *context;
-    size_t spans;
-};
-
-static int count_and_visit(void *context, const struct span *span)
+int backend_load(const struct remote_source *remote, const struct backend_reply *reply,
+                 const json_t *stand_in, json_t **ret_object, struct error *error)
 {
-    struct counting_visitor *counting = context;
+    if (!json_is_object(stand_in))
+        return backend_refuse(remote, reply, error);
+    int fault = json_part_load(json_part_at(reply->body, stand_in), ret_object);
+    return fault < 0 ? explain_fault(remote, fault, json_part_fault(fault), error) : 0;
+}
 
-    counting->spans++;
-    return counting->visitor(counting->context, span);
+int backend_decode(const struct remote_source *remote, const struct backend_reply *reply,
+                   const char *wrapper, span_visitor visitor, void *context, struct error *error)
+{
+    struct error fault = {""};
+
+    if (!json_is_object(json_object_get(reply->outline, wrapper)))
+        return backend_refuse(remote, reply, error);
+    int result =
+        otlp_json_decode_spans(reply->body.text, reply->body.size, visitor, context, &fault);
+    return result == -ENOMEM || fault.text[0] ? explain_fault(remote, result, fault.text, error)
+                                              : result;
+}
+
+int trace_reading_visit(void *context, const struct span *span)
+{
+    struct trace_reading *reading = context;
+
+    reading->spans++;
+    return reading->visitor(reading->context, span);
 }
 
 static int read_trace(struct span_source *source, const struct trace_id *run, int64_t slice,
                       span_visitor visitor, void *context, size_t *damaged, struct error *error)
 {
-    const struct remote_source *remote = (struct remote_source *)source;
-    const struct remote_backend *backend = remote->backend;
-    struct counting_visitor counting = {visitor, context, 0};
-    char hex[2 * sizeof(*run) + 1], path[128];
-    AUTO_RESPONSE reply = {0};
-    struct trace_id trace;
+    struct remote_source *remote = (struct remote_source *)source;
+    struct trace_reading reading = {run, slice, .visitor = visitor, .context = context};
 
-    slice_trace_id(run, slice, &trace);
-    hex_encode(hex, trace.bytes, sizeof(trace.bytes));
-    snprintf(path, sizeof(path), "%s%s%s", backend->trace_path, hex, backend->trace_query);
-    int result = backend_get(backend, remote->server, path, &reply, error);
-    if (result == 0)
-        result = backend_decode(backend, remote->server, &reply, count_and_visit, &counting, error);
-    if (result == 0 && backend->is_partial && backend->is_partial(&reply)) {
-        log_warn("%s has only part of trace %s, which is over its size limit", source->name, hex);
+    slice_trace_id(run, slice, &reading.trace);
+    hex_encode(reading.hex, reading.trace.bytes, sizeof(reading.trace.bytes));
+    int result = remote->backend->read_trace(remote, &reading, error);
+    if (result != 0)
+        return result;
+    if (reading.is_partial && reading.spans == 0)
+        return error_set(error, -ERANGE,
+                         "%s has trace %s, but gave none of it; raise its size limit", source->name,
+                         reading.hex);
+    if (reading.is_partial) {
+        log_warn("%s has only part of trace %s, which is over its size limit", source->name,
+                 reading.hex);
         ++*damaged;
     }
-    if (counting.spans == 0 && (result == 0 || result == -ENOENT))
-        return error_set(error, -ENOENT, "no such trace in %s", source->name);
-    return result;
+    return reading.spans ? 0 : error_set(error, -ENOENT, "no such trace in %s", source->name);
 }
 
-int run_search_add(struct run_search *search, const char *run_id, uint64_t start_ns)
-{
-    struct trace_id id;
-    size_t at = search->count;
-
-    if (!run_id || !run_id[0])
-        return 0;
-    search->name_trace(run_id, id.bytes);
-    /* Backwards, because a run's spans come together. */
-    while (at > 0 && memcmp(&search->runs[at - 1].id, &id, sizeof(id)) != 0)
-        at--;
-    struct found_run *run =
-        at ? &search->runs[at - 1] : ARENA_APPEND(&search->arena, search->runs, search->count);
-    if (!run)
-        return -ENOMEM;
-    *run = (struct found_run){id, MAX(run->start_ns, start_ns)};
-    return 0;
-}
-
-static int latest_first(const void *left, const void *right)
+static int last_heard_first(const void *left, const void *right)
 {
     const struct found_run *a = left, *b = right;
 
-    return (a->start_ns < b->start_ns) - (a->start_ns > b->start_ns);
+    return COMPARE(b->latest_ns, a->latest_ns);
 }
 
 static int list_runs(struct span_source *source, size_t max, struct trace_id **ret_runs,
                      size_t *ret_count, struct error *error)
 {
-    const struct remote_source *remote = (struct remote_source *)source;
-    struct run_search search = {remote->server, max, .name_trace = remote->name_trace};
-    int result = remote->backend->search(&search, error);
-    struct trace_id *ids = result == 0 ? calloc(search.count + 1, sizeof(*ids)) : NULL;
+    struct remote_source *remote = (struct remote_source *)source;
+    AUTO_SEARCH search = {.wanted = max, .name_trace = remote->name_trace};
+    int result = remote->backend->search(remote, &search, error);
 
-    if (ids) {
-        if (search.count > 1)
-            qsort(search.runs, search.count, sizeof(*search.runs), latest_first);
-        for (size_t i = 0; i < search.count; i++)
-            ids[i] = search.runs[i].id;
-        *ret_runs = ids;
-        *ret_count = MIN(search.count, max);
-    }
-    arena_done(&search.arena);
-    return ids ? 0 : result ?: error_no_memory(error);
+    if (result < 0 || !(*ret_runs = calloc(search.count + 1, sizeof(**ret_runs))))
+        return result ?: error_no_memory(error);
+    if (search.stopped_short)
+        log_warn("%s has more than a search can reach, so the list may lack older runs",
+                 source->name);
+    if (search.count > 1)
+        qsort(search.runs, search.count, sizeof(*search.runs), last_heard_first);
+    for (size_t i = 0; i < search.count; i++)
+        (*ret_runs)[i] = search.runs[i].trace;
+    *ret_count = MIN(search.count, max);
+    return 0;
+}
+
+static int find_runs(struct span_source *source, const struct run_filter *filter,
+                     struct arena *arena, struct run_hit **ret_hits, size_t *ret_count,
+                     struct error *error)
+{
+    struct remote_source *remote = (struct remote_source *)source;
+    AUTO_SEARCH search = {filter, NAMESAKES_WANTED, .name_trace = remote->name_trace};
+    int result = remote->backend->search(remote, &search, error);
+
+    if (result < 0 || !(*ret_hits = arena_alloc(arena, search.count * sizeof(**ret_hits))))
+        return result ?: error_no_memory(error);
+    if (search.stopped_short && search.count == 0)
+        log_warn("%s has more than a search can reach, so older runs are found only by their id",
+                 source->name);
+    for (size_t i = 0; i < search.count; i++)
+        (*ret_hits)[i] = (struct run_hit){search.runs[i].trace, search.runs[i].earliest_ns};
+    *ret_count = search.count;
+    return 0;
 }
 
 static void free_remote(struct span_source *source)
 {
-    remote_server_free(((struct remote_source *)source)->server);
-    free(source);
+    struct remote_source *remote = (struct remote_source *)source;
+
+    if (remote->state && remote->backend->state_done)
+        remote->backend->state_done(remote->state);
+    free(remote->state);
+    remote_server_free(remote->server);
+    free(remote);
 }
 
 int source_remote_new(const struct remote_backend *backend, const struct remote_access *access,
@@ -148,18 +180,24 @@ int source_remote_new(const struct remote_backend *backend, const struct remote_
         .max_pause_s = 30,
         .max_reply_size = OTLP_JSON_MAX_BYTES,
     };
-    AUTO(free) struct remote_source *remote = calloc(1, sizeof(*remote));
-    int result = remote ? remote_server_new(access, &policy, &remote->server, error)
-                        : error_no_memory(error);
+    struct remote_source *remote = malloc(sizeof(*remote));
 
-    if (result < 0)
+    if (!remote)
+        return error_no_memory(error);
+    *remote = (struct remote_source){{.read_trace = read_trace,
+                                      .list_runs = list_runs,
+                                      .find_runs = find_runs,
+                                      .free = free_remote},
+                                     backend,
+                                     .name_trace = name_trace,
+                                     .state = calloc(1, backend->state_size)};
+    int result = remote->state ? remote_server_new(access, &policy, &remote->server, error)
+                               : error_no_memory(error);
+    if (result < 0) {
+        free_remote(&remote->source);
         return result;
-    remote->source.read_trace = read_trace;
-    remote->source.list_runs = list_runs;
-    remote->source.free = free_remote;
+    }
     remote->source.name = remote_server_url(remote->server);
-    remote->backend = backend;
-    remote->name_trace = name_trace;
-    *ret_source = &TAKE(remote)->source;
+    *ret_source = &remote->source;
     return 0;
 }

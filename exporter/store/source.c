@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "exporter/otlp/json_decode.h"
+#include "exporter/store/card.h"
 #include "exporter/store/lines.h"
 
 struct stores {
@@ -153,6 +154,33 @@ static int list_runs(struct span_source *source, size_t max, struct trace_id **r
     return 0;
 }
 
+static int find_runs(struct span_source *source, const struct run_filter *filter,
+                     struct arena *arena, struct run_hit **ret_hits, size_t *ret_count,
+                     struct error *error)
+{
+    const struct stores *stores = (struct stores *)source;
+    struct run_hit *hits = NULL, hit;
+    size_t count = 0;
+
+    for (size_t i = 0; i < stores->count; i++) {
+        AUTO(close) int fd = open(stores->dirs[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
+        AUTO(free) struct store_file *files = NULL;
+        size_t found = 0;
+        int result = fd < 0 ? -errno : store_dir_list(fd, NULL, &files, &found);
+
+        if (result < 0 && result != -ENOENT)
+            return cannot_read(stores->dirs[i], result, error);
+        for (size_t at = 0; at < found; at++)
+            if (files[at].slice == RUN_TRACE &&
+                store_card_may_match(fd, &files[at], filter, &hit) &&
+                ARENA_APPEND(arena, hits, count))
+                hits[count - 1] = hit;
+    }
+    *ret_hits = hits;
+    *ret_count = count;
+    return arena->failed ? error_no_memory(error) : 0;
+}
+
 static void free_stores(struct span_source *source)
 {
     arena_done(&((struct stores *)source)->arena);
@@ -179,6 +207,7 @@ int source_store_new(const char *const *dirs, struct span_source **ret_source)
         return -ENOMEM;
     stores->source.read_trace = read_trace;
     stores->source.list_runs = list_runs;
+    stores->source.find_runs = find_runs;
     stores->source.free = free_stores;
     stores->source.name = stores->name;
     for (; *dirs; dirs++)

@@ -11,13 +11,13 @@
 #include "exporter/net/listener.h"
 #include "exporter/reader/reading.h"
 #include "exporter/web/access.h"
+#include "exporter/web/gate.h"
 #include "exporter/web/pages.h"
 #include "exporter/web/server.h"
 
 enum {
-    MAX_CONNECTIONS = 64,
-    MAX_CONNECTIONS_PER_PEER = 48, /* leaves room for the kubelet beside a busy ingress */
-    MAX_READS = 8,
+    MAX_CONNECTIONS = 128,
+    MAX_CONNECTIONS_PER_PEER = 112, /* leaves room for the kubelet beside a busy ingress */
     MAX_REQUEST_BYTES = 16 << 10,
     REQUEST_LIFE_S = 10,
     ANSWER_LIFE_S = 120,
@@ -34,7 +34,7 @@ struct visitor {
 struct server {
     const struct settings *settings;
     struct serve_access access;
-    atomic_int reads;
+    struct gate gate;
     pthread_mutex_t lock; /* of `visitors` */
     struct visitor *visitors;
 };
@@ -91,11 +91,12 @@ static void read_and_answer(struct server *server, struct MHD_Connection *connec
 
     if (visitor)
         visitor->deadline_ns = seconds_from_now(ANSWER_LIFE_S);
-    if (server->reads++ < MAX_READS)
-        page_answer(server->settings, request, page);
-    else
+    if (!gate_enter(&server->gate)) {
         page_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "The server is busy. Try again.", page);
-    server->reads--;
+        return;
+    }
+    page_answer(server->settings, request, page);
+    gate_leave(&server->gate);
 }
 
 static void answer(struct server *server, struct MHD_Connection *connection, const char *method,
@@ -204,8 +205,7 @@ static void stop(struct server *server, struct MHD_Daemon *daemon)
 {
     uint64_t deadline_ns = seconds_from_now(STOP_GRACE_S);
 
-    server->reads += MAX_READS;
-    while (server->reads > MAX_READS) {
+    while (!gate_close(&server->gate)) {
         if (clock_monotonic_ns() > deadline_ns)
             _exit(EXIT_DONE);
         poll(NULL, 0, TICK_MS);
@@ -239,6 +239,7 @@ int command_serve(const struct settings *settings)
     AUTO(span_source_free) struct span_source *source = NULL;
     struct error error;
 
+    gate_init(&server.gate);
     /* Each request opens a source of its own. This one shows a mistake in the settings now. */
     if (reading_open_source(settings, &source, &error) < 0 || serve(&server, signal_fd, &error) < 0)
         return command_fail(&error);

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 
 from e2e.backends import run_jaeger
 from support.agent import runprobe
-from support.made_runs import THROTTLED_S, MadeRun, write_store
+from support.made_runs import THROTTLED_S, MadeRun, application_spans, write_store
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,25 @@ def test_runs_are_found_behind_another_runs_slices(tmp_path):
     assert runs == output("runs", "--store", tmp_path / "store")
     assert [run["id"] for run in runs["runs"]] == [long.id, short[1].id, short[0].id]
     assert two["runs"] == runs["runs"][:2]
+
+
+def test_a_run_under_an_applications_service_name_is_found(tmp_path):
+    own, shared = (MadeRun(service=name, name=name, hours_ago=len(name)) for name in ("a", "a b&c"))
+    with run_jaeger(tmp_path) as jaeger:
+        send(jaeger, [*own.windows(), *shared.windows()[2:]])
+        send(jaeger, [*application_spans(shared.service, 50), *application_spans("shop", 1)])
+        runs = output("runs", "--jaeger", jaeger.url)["runs"]
+        by_name = runprobe("report", shared.name, "--jaeger", jaeger.url, "--format=json")
+    assert [run["id"] for run in runs] == [own.id, shared.id]
+    assert json.loads(by_name.stdout)["run"]["id"] == shared.id
+
+
+def test_storage_that_gives_old_spans_by_id_is_not_searched_for_them(jaeger):
+    run = MadeRun(minutes=22, ended=False, hours_ago=200)
+    send(jaeger, run.windows())
+    done = runprobe("report", run.id, "--jaeger", jaeger.url, "--format=json", "--verbose")
+    assert json.loads(done.stdout)["totals"]["offcpu"]["throttled_s"] == 44 * THROTTLED_S
+    assert done.stderr.count("/api/v3/traces?") == 1
 
 
 def test_a_run_that_jaeger_lacks(jaeger):

@@ -92,7 +92,7 @@ class Server:
     port: int
 
     def get(self, path, headers=None, method="GET"):
-        with contextlib.closing(http.client.HTTPConnection(self.host, self.port, 60)) as client:
+        with contextlib.closing(http.client.HTTPConnection(self.host, self.port, 120)) as client:
             client.request(method, path, headers=headers or {})
             reply = client.getresponse()
             reply.text = reply.read().decode()

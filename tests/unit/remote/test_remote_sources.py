@@ -1,7 +1,6 @@
-"""Reading runs over HTTP, against a stand-in for Tempo. Jaeger shares all but the paths."""
+"""Reading runs over HTTP, against a stand-in for Tempo."""
 
 import contextlib
-import json
 import os
 import pty
 import subprocess
@@ -13,9 +12,8 @@ from support.agent import report, runprobe
 from support.certs import make_certs
 from support.fake_tempo import FakeTempo
 from support.made_runs import THROTTLED_S, MadeRun, write_store
-from support.scripted_server import Reply, ScriptedServer
-
-SECRET = "s3cret-token"
+from support.remote_runs import SECRET, failure, parsed
+from support.scripted_server import Reply
 
 
 @pytest.fixture
@@ -32,22 +30,6 @@ def tempo(run):
 
 def read(tempo, run, *flags, **options):
     return runprobe("report", run.id, "--tempo", tempo.url, "--format=json", *flags, **options)
-
-
-def parsed(done):
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
-def failure(done, status=1):
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
-    assert SECRET not in done.stderr
-    return done.stderr
-
-
-def listed(tempo, *flags):
-    done = runprobe("runs", "--tempo", tempo.url, "--format=json", *flags)
-    return [run["id"] for run in parsed(done)["runs"]]
 
 
 def test_tempo_gives_the_stores_report(tempo, tmp_path):
@@ -76,23 +58,6 @@ def test_a_missing_run_is_told_from_a_wrong_url(tempo, run):
     assert "not JSON" in failure(read(tempo, run))
 
 
-def test_runs_are_listed_newest_first(tempo, run):
-    older = MadeRun(id="job-7", hours_ago=30, namespace="other", cluster="edge")
-    oldest = MadeRun(id="0" * 8 + "a" * 24, hours_ago=100)
-    tempo.traces = {}
-    tempo.add([*oldest.windows(), *run.windows(), *older.windows()])
-    assert listed(tempo) == [run.id, older.id, oldest.id]
-    assert listed(tempo, "--limit=1") == [run.id]
-    assert listed(tempo, "--namespace=other,third") == [older.id]
-    assert listed(tempo, "--cluster-name=edge") == [older.id]
-
-
-def test_a_name_finds_the_newest_run_that_has_it(tempo, run):
-    tempo.add(MadeRun(hours_ago=5).windows())
-    done = runprobe("report", run.name, "--tempo", tempo.url, "--format=json")
-    assert parsed(done)["run"]["id"] == run.id
-
-
 def test_a_range_is_a_time_or_a_duration_into_the_run(tempo, run):
     minute_one = time.strftime("%FT%TZ", time.gmtime(run.start_ns // 10**9 + 60))
     zoomed = parsed(read(tempo, run, "--from=1m", "--to=2m"))
@@ -110,7 +75,7 @@ def test_another_run_can_be_compared(tempo, run):
 
 def test_a_tenant_header_from_a_flag_replaces_the_environments(tempo, run):
     tempo.tenant = "ml"
-    assert "HTTP 401" in failure(read(tempo, run))
+    assert "(HTTP 401): no org id" in failure(read(tempo, run))
     other = {"RUNPROBE_HEADERS": "x-scope-orgid: other\nX-Team: vision"}
     failure(read(tempo, run, env=other))
     parsed(read(tempo, run, "--header", "X-Scope-OrgID: ml", env=other))
@@ -168,26 +133,6 @@ def test_failures_are_bounded(tempo, run, reply, attempts, message):
     tempo.script = [reply] * 10
     assert message in failure(read(tempo, run))
     assert len(tempo.requests) == attempts
-
-
-def test_a_jaeger_search_that_is_too_large_lists_what_fits():
-    runs = [MadeRun(pods=1, minutes=1, hours_ago=hours) for hours in range(1, 40)]
-
-    class CrowdedJaeger(ScriptedServer):
-        def answer(self, request):
-            depth = int(request.query.get("query.num_traces", 0))
-            if depth > 30:
-                return Reply(body=b" " * (32 * 2**20 + 1))
-            found = runs[:depth] or [run for run in runs if run.id in request.path]
-            groups = [run.windows()[0].resource_spans for run in found]
-            return Reply(body={"result": {"resourceSpans": groups}})
-
-    with CrowdedJaeger() as jaeger:
-        done = runprobe("runs", "--jaeger", jaeger.url, "--format=json")
-    ids = [run["id"] for run in parsed(done)["runs"]]
-    assert len(ids) >= 10
-    assert ids == [run.id for run in runs[: len(ids)]]
-    assert "older runs are not listed" in done.stderr
 
 
 def test_a_slice_that_cannot_be_fetched_fails_the_report(tempo):

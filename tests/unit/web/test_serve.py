@@ -5,18 +5,22 @@ import contextlib
 import select
 import socket
 import subprocess
+import threading
 import uuid
 from urllib.parse import quote, urljoin
 
 import pytest
 
 from support.agent import runprobe
+from support.fake_tempo import FakeTempo
 from support.html_reports import HOSTILE, parse
+from support.made_runs import MadeRun
 from support.served_runs import NOBODY, public_folder, serving, store_run
 from support.waiting import wait_for
 
 RESNET, BERT, ODD, UNKNOWN = (digit * 32 for digit in "abcd")
 TOKEN = "made-up:token"
+READS = 4
 
 
 @pytest.fixture(scope="module")
@@ -229,14 +233,31 @@ def test_only_the_log_says_why_a_source_failed(folder):
     closed.rmdir()
 
 
-def test_a_backend_that_hangs_holds_up_nobody_else(folder):
+def test_visitors_wait_their_turn(folder):
+    request = f"GET /runs/{BERT} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+    released = threading.Event()
+    with FakeTempo() as tempo, contextlib.ExitStack() as stack:
+        tempo.add(MadeRun(id=BERT).windows())
+        answer = tempo.answer
+        tempo.answer = lambda asked: released.wait(60) and answer(asked)
+        stack.callback(released.set)
+        with serving(folder, "--tempo", tempo.url) as server:
+            clients = [connect(stack, server, request) for _ in range(50)]
+            wait_for(lambda: len(tempo.requests) >= READS, "the first reads")
+            assert server.get("/healthz").status == 200
+            assert len(tempo.requests) == READS
+            released.set()
+            assert [client.recv(12) for client in clients] == [b"HTTP/1.1 200"] * 50
+
+
+def test_a_backend_that_hangs_fills_the_queue_only_for_a_while(folder):
     request = f"GET /runs/{BERT} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         backend.settimeout(60)
         url = f"http://127.0.0.1:{backend.getsockname()[1]}"
         with serving(folder, "--jaeger", url) as server:
-            for _ in range(8):
+            for _ in range(READS):
                 assert server.get("/other").status == 404
                 connect(stack, server, request)
                 stack.enter_context(backend.accept()[0])
@@ -257,7 +278,7 @@ def test_connections_are_capped_and_slow_ones_closed(folder):
         return all(map(is_closed, clients))
 
     with serving(folder, "--store", folder / "store") as server, contextlib.ExitStack() as stack:
-        clients = [connect(stack, server, b"GET /") for _ in range(48)]
+        clients = [connect(stack, server, b"GET /") for _ in range(112)]
         assert not answers()
         wait_for(trickle, "the server to close slow connections", timeout=40)
         wait_for(answers, "room for a connection")
