@@ -79,7 +79,7 @@ def wide_run_figures():
             )
             refused = [visitors - each.count(200) for each in statuses]
             yield Figure(f"`serve`, {visitors} visitors at once to that run", peaks, "MB", MOST_MB)
-            yield Figure("Of those, not answered with 200", refused, at_most=0)
+            yield Figure("Of those, the most that were refused", [max(refused)], at_most=0)
 
 
 def empty_object_figures():
