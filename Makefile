@@ -87,7 +87,7 @@ $1/lib%.a:
 	@rm -f $$@
 	$$(AR) rcs $$@ $$^
 $(call objects,probe,$1): | $(SKELETONS)
-$1/exporter/render/html_page.o: exporter/render/html.css
+$1/exporter/render/html_page.o: exporter/render/html.css exporter/render/flame.js
 -include $(shell find $1 -name '*.d' 2>/dev/null)
 endef
 $(eval $(call flavour,$(BUILD)/obj,$$(CC) $$(CFLAGS)))

@@ -24,6 +24,15 @@ static void write_link(const char *label, const char *url, FILE *out)
         html(out, "<a href=\"%s\" rel=\"noreferrer\">%s</a>", url, label);
 }
 
+static const char *time_label(const json_t *report)
+{
+    if (report_is_zoomed(report))
+        return "Time shown";
+    if (json_is_true(json_at(report, "run/silent")))
+        return "Time until it went silent";
+    return json_is_false(json_at(report, "run/ended")) ? "Time so far" : "Time";
+}
+
 static void write_heading(const json_t *report, FILE *out)
 {
     const char *page = json_text_at(report, "links/polyaxon");
@@ -38,10 +47,10 @@ static void write_heading(const json_t *report, FILE *out)
     write_fact("Project", json_text_at(report, "run/project"), out);
     write_fact("Owner", json_text_at(report, "run/owner"), out);
     write_fact("Namespace", json_text_at(report, "run/namespace"), out);
-    write_fact("Started (UTC)", start > 0 ? format_clock(ns_of(start)).text : "", out);
+    write_fact(report_is_zoomed(report) ? "From (UTC)" : "Started (UTC)",
+               start > 0 ? format_clock(ns_of(start)).text : "", out);
     if (json_is_number(json_at(report, "run/duration_s")))
-        write_fact(json_is_false(json_at(report, "run/ended")) ? "Time so far" : "Time",
-                   SECONDS(json_number_at(report, "run/duration_s")), out);
+        write_fact(time_label(report), SECONDS(json_number_at(report, "run/duration_s")), out);
     if (json_number_at(report, "run/replicas") > 1)
         write_fact("Replicas", html_amount(json_number_at(report, "run/replicas"), SHOW_COUNT).text,
                    out);
@@ -83,7 +92,10 @@ static void write_verdict(const json_t *report, FILE *out)
     if (!json_text_at(report, "verdict/summary")[0])
         return;
     html(out, "<section id=\"verdict\" class=\"%s\"><p class=\"lead\">%s</p>",
-         healthy ? "healthy" : "troubled", json_text_at(report, "verdict/summary"));
+         !healthy                   ? "troubled"
+         : report_is_zoomed(report) ? ""
+                                    : "healthy",
+         json_text_at(report, "verdict/summary"));
     write_list(json_at(report, "coverage/notes"), out);
     if (healthy)
         write_watched(report, out);
@@ -166,6 +178,17 @@ static void write_zoom(const json_t *report, const struct html_zoom *zoom, FILE 
          zoom->from, json_text_at(report, "run/start"), zoom->to, json_text_at(report, "run/end"));
 }
 
+static void write_stretch(const json_t *report, bool is_served, FILE *out)
+{
+    if (!report_is_zoomed(report))
+        return;
+    html(out, "<p id=\"stretch\"><b>Part of a run:</b> %s. %s", report_stretch_text(report).text,
+         is_served ? "" : "Leave out --from and --to for all of it.");
+    if (is_served)
+        html(out, "<a href=\"?\">Show the whole run</a>");
+    html(out, "</p>\n");
+}
+
 int report_write_served_html(const json_t *report, const struct html_zoom *zoom, FILE *out)
 {
     const json_t *finding;
@@ -173,18 +196,20 @@ int report_write_served_html(const json_t *report, const struct html_zoom *zoom,
     html_begin(out, name_of(report));
     if (zoom)
         write_zoom(report, zoom, out);
+    write_stretch(report, zoom != NULL, out);
     write_heading(report, out);
+    html_comparison(report, out);
     write_verdict(report, out);
     html_wall(report, out);
     EACH (finding, json_at(report, "findings"))
         write_finding(report, finding, finding_at + 1, out);
     if (!json_is_null(json_at(report, "verdict/lost_s")))
         html_timelines(report, out);
+    html_flame(report, out);
     html_chains(report, out);
     html_tables(report, out);
     html_histograms(report, out);
     html_events(report, out);
-    html_comparison(report, out);
     write_not_measured(report, out);
     return html_end(out);
 }

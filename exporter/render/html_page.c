@@ -15,8 +15,11 @@ enum { MAX_TEXT_BYTES = 4096 };
 __asm__(".pushsection .rodata\n"
         "html_style: .incbin \"exporter/render/html.css\"\n"
         ".byte 0\n"
+        "html_flame_script: .incbin \"exporter/render/flame.js\"\n"
+        ".byte 0\n"
         ".popsection");
 extern const char html_style[] __attribute__((visibility("hidden")));
+extern const char html_flame_script[] __attribute__((visibility("hidden")));
 
 const struct cause_style html_causes[HTML_CAUSES] = {
     {"cpu_throttled", "CPU limit"},
@@ -101,23 +104,40 @@ void html(FILE *out, const char *format, ...)
     va_end(args);
 }
 
-/* The policy admits this one style sheet, by its hash, and nothing else. */
+static struct html_hash hash_of(const char *text)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    struct html_hash hash = {"sha256-"};
+
+    SHA256((const unsigned char *)text, strlen(text), digest);
+    EVP_EncodeBlock((unsigned char *)hash.text + strlen(hash.text), digest, sizeof(digest));
+    return hash;
+}
+
+struct html_hash html_script_hash(void)
+{
+    return hash_of(html_flame_script);
+}
+
+/* The policy admits one style sheet and one script, by their hashes, and nothing else. */
 void html_begin(FILE *out, const char *title)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH], hash[2 * SHA256_DIGEST_LENGTH];
-
-    SHA256((const unsigned char *)html_style, strlen(html_style), digest);
-    EVP_EncodeBlock(hash, digest, sizeof(digest));
     html(out,
          "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-         "style-src 'sha256-%s'; base-uri 'none'; form-action 'self'\">\n"
+         "style-src '%s'; script-src '%s'; require-trusted-types-for 'script'; base-uri 'none'; "
+         "form-action 'self'\">\n"
          "<meta name=\"referrer\" content=\"no-referrer\">\n"
          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
          "<title>%s · runprobe</title>\n<style>",
-         (const char *)hash, title);
+         hash_of(html_style).text, html_script_hash().text, title);
     fputs(html_style, out);
     html(out, "</style></head>\n<body><main>\n");
+}
+
+void html_script(FILE *out)
+{
+    fprintf(out, "<script>%s</script>", html_flame_script);
 }
 
 int html_end(FILE *out)

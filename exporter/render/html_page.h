@@ -14,7 +14,16 @@
 void html(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void html_begin(FILE *out, const char *title);
+/* The flame graph's script. It goes after the graph. */
+void html_script(FILE *out);
 int html_end(FILE *out);
+
+struct html_hash {
+    char text[64];
+};
+
+/* How a content security policy names that script. */
+struct html_hash html_script_hash(void);
 
 #define EACH(item, array)                                                                          \
     for (size_t item##_at = 0; ((item) = json_array_get(array, item##_at)); item##_at++)
@@ -37,6 +46,7 @@ const struct cause_style *html_cause(const char *key);
 
 /* The sections of a report. Each writes nothing when it has nothing to show. */
 void html_wall(const json_t *report, FILE *out);
+void html_flame(const json_t *report, FILE *out);
 void html_chains(const json_t *report, FILE *out);
 void html_timelines(const json_t *report, FILE *out);
 void html_tables(const json_t *report, FILE *out);

@@ -1,5 +1,4 @@
 /* The report's tables, each described by its columns. */
-#include <math.h>
 #include <string.h>
 
 #include "exporter/base/clock.h"
@@ -174,44 +173,4 @@ void html_tables(const json_t *report, FILE *out)
     html(out, "</div>");
     if (json_is_object(json_at(report, "totals")))
         write_totals(json_at(report, "totals"), out);
-}
-
-static void write_compared(const json_t *row, const char *side, FILE *out)
-{
-    const char *name = json_text_at(row, "unit");
-    enum show_as unit = strcmp(name, "s") == 0       ? SHOW_SECONDS
-                        : strcmp(name, "bytes") == 0 ? SHOW_BYTES
-                                                     : SHOW_COUNT;
-    double value = fmax(json_number_at(row, side), 0),
-           most = fmax(json_number_at(row, "this"), json_number_at(row, "other"));
-
-    html(out,
-         "<td class=\"n\">%s</td><td class=\"meter\"><svg><rect class=\"%s\" width=\"%.1f%%\" "
-         "height=\"100%%\"/></svg></td>",
-         json_is_number(json_at(row, side)) ? html_amount(value, unit).text : "not measured", side,
-         most > 0 ? 100 * value / most : 0);
-}
-
-void html_comparison(const json_t *report, FILE *out)
-{
-    const json_t *comparison = json_at(report, "comparison"), *row;
-
-    if (!json_is_object(comparison))
-        return;
-    html(
-        out,
-        "<section id=\"comparison\"><h2>Compared with %s</h2><p class=\"note\">For each hour of "
-        "run time. The other run is <code>%s</code>.</p><div class=\"scroll\"><table><thead><tr>"
-        "<th>What</th><th class=\"n\">This run</th><th></th><th class=\"n\">The other</th><th></th>"
-        "</tr></thead><tbody>\n",
-        json_text_at(comparison, "run/name")[0] ? json_text_at(comparison, "run/name")
-                                                : "another run",
-        json_text_at(comparison, "run/id"));
-    EACH (row, json_at(comparison, "rows")) {
-        html(out, "<tr><td>%s</td>", json_text_at(row, "what"));
-        write_compared(row, "this", out);
-        write_compared(row, "other", out);
-        html(out, "</tr>\n");
-    }
-    html(out, "</tbody></table></div></section>\n");
 }

@@ -45,15 +45,18 @@ static const char *advance(const char *text, int *width)
 void terminal_cell(const struct terminal *terminal, const char *text, int width)
 {
     char clean[4 * TERMINAL_COLUMNS + 8];
-    int used = width;
+    int length = sizeof(clean);
 
     TEXT_COPY(clean, text);
-    if (*advance(clean, &used)) {
-        used = width - 1;
-        fprintf(terminal->out, "%.*s~", (int)(advance(clean, &used) - clean), clean);
-    } else {
-        fprintf(terminal->out, "%s%*s", clean, width - used, "");
+    advance(clean, &length);
+    if (length <= width) {
+        fprintf(terminal->out, "%s%*s", clean, width - length, "");
+        return;
     }
+    /* Names that are alike differ at their ends. */
+    int head = width / 3, before_tail = length - (width - head - 1);
+    fprintf(terminal->out, "%.*s~%s", (int)(advance(clean, &head) - clean), clean,
+            advance(clean, &before_tail));
 }
 
 void terminal_wrap(const struct terminal *terminal, enum style style, const char *prefix,

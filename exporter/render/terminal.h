@@ -17,7 +17,7 @@ struct terminal {
 /* Colour only on a terminal, and not with NO_COLOR. */
 struct terminal terminal_of(FILE *out);
 void terminal_style(const struct terminal *terminal, enum style style);
-/* Pads or cuts `text` to `width` characters. */
+/* Pads `text` to `width` characters, or cuts out its middle. */
 void terminal_cell(const struct terminal *terminal, const char *text, int width);
 /* `prefix`, then the text, wrapped under itself. */
 void terminal_wrap(const struct terminal *terminal, enum style style, const char *prefix,

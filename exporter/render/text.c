@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "exporter/render/text_comparison.h"
 #include "exporter/render/text_evidence.h"
 #include "exporter/render/text_wall.h"
 #include "exporter/report/facts.h"
@@ -26,9 +27,13 @@ static void write_heading(const struct terminal *terminal, const json_t *report)
     status = status[0] ? status : ending.text;
     terminal_wrap(terminal, STYLE_BOLD, "Run ", "%s  %s%s%s", json_text_at(run, "id"), project,
                   project[0] ? "/" : "", json_text_at(run, "name"));
-    terminal_wrap(terminal, STYLE_DIM, "    ", "%s from %.10s %.8s UTC%s%s",
-                  DURATION_AT(run, "duration_s"), start, time_of_day(start), status[0] ? ", " : "",
-                  status);
+    if (report_is_zoomed(report))
+        terminal_wrap(terminal, STYLE_BOLD, "    ", "Part of the run: %s (%s)",
+                      report_stretch_text(report).text, DURATION_AT(run, "duration_s"));
+    else
+        terminal_wrap(terminal, STYLE_DIM, "    ", "%s from %.10s %.8s UTC%s%s",
+                      DURATION_AT(run, "duration_s"), start, time_of_day(start),
+                      status[0] ? ", " : "", status);
     if (json_is_object(json_at(report, "polyaxon/pipeline")))
         terminal_wrap(terminal, STYLE_DIM, "    ", "part of %s %s",
                       json_text_at(report, "polyaxon/pipeline/name"),
@@ -43,8 +48,11 @@ static void write_verdict(const struct terminal *terminal, const json_t *report)
     json_t *line;
 
     fputc('\n', terminal->out);
-    terminal_wrap(terminal, healthy ? STYLE_GOOD : STYLE_BAD, "", "%s",
-                  json_text_at(report, "verdict/summary"));
+    terminal_wrap(terminal,
+                  !healthy                   ? STYLE_BAD
+                  : report_is_zoomed(report) ? STYLE_BOLD
+                                             : STYLE_GOOD,
+                  "", "%s", json_text_at(report, "verdict/summary"));
     json_array_foreach (json_at(report, "coverage/watched"), i, line)
         if (used < sizeof(watched))
             used += snprintf(watched + used, sizeof(watched) - used, "%s%s", i ? "; " : "",
@@ -208,37 +216,6 @@ static void write_attempts(const struct terminal *terminal, const json_t *attemp
     }
 }
 
-static struct formatted format_amount(const json_t *row, const char *side)
-{
-    double amount = json_number_at(row, side);
-    struct formatted count;
-
-    if (strcmp(json_text_at(row, "unit"), "s") == 0)
-        return format_duration(ns_of(amount));
-    if (strcmp(json_text_at(row, "unit"), "bytes") == 0)
-        return format_bytes((uint64_t)amount);
-    snprintf(count.text, sizeof(count.text), "%.0f", amount);
-    return count;
-}
-
-static void write_comparison(const struct terminal *terminal, const json_t *comparison)
-{
-    json_t *row;
-    size_t i;
-
-    terminal_heading(terminal, "What differs, for each hour of running");
-    terminal_wrap(terminal, STYLE_DIM, "  ", "%-34s%14s%14.8s", "", "this run",
-                  json_text_at(comparison, "run/id"));
-    json_array_foreach (json_at(comparison, "rows"), i, row)
-        terminal_wrap(terminal, STYLE_PLAIN, "  ", "%-34s%14s%14s", json_text_at(row, "what"),
-                      format_amount(row, "this").text, format_amount(row, "other").text);
-    if (json_array_size(json_at(comparison, "rows")) == 0)
-        terminal_wrap(terminal, STYLE_PLAIN, "  ",
-                      "Nothing that was measured differs by a fifth or more.");
-    json_array_foreach (json_at(comparison, "coverage/notes"), i, row)
-        terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "The other run: %s", json_string_value(row));
-}
-
 void report_write_text(const json_t *report, FILE *out)
 {
     const struct terminal terminal = terminal_of(out);
@@ -247,15 +224,16 @@ void report_write_text(const json_t *report, FILE *out)
     size_t i;
 
     write_heading(&terminal, report);
+    text_write_comparison(&terminal, json_at(report, "comparison"));
     write_verdict(&terminal, report);
     text_write_wall(&terminal, json_at(report, "wall"));
     json_array_foreach (json_at(report, "findings"), i, item)
         write_finding(&terminal, item, i + 1);
-    if (json_at(report, "comparison"))
-        write_comparison(&terminal, json_at(report, "comparison"));
+    text_write_top_lines(&terminal, report);
     if (!json_is_null(json_at(report, "verdict/lost_s")))
         write_replicas(&terminal, report);
-    write_attempts(&terminal, json_at(report, "attempts"));
+    if (!report_is_zoomed(report))
+        write_attempts(&terminal, json_at(report, "attempts"));
     text_write_evidence(&terminal, report);
     if (json_object_size(json_at(report, "links")))
         fputc('\n', out);

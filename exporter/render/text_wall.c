@@ -6,8 +6,9 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
 #include "exporter/report/facts.h"
+#include "exporter/report/profile.h"
 
-enum { BAR_WIDTH = TERMINAL_COLUMNS - 6, NAMED_PARTS = 6 };
+enum { BAR_WIDTH = TERMINAL_COLUMNS - 6, NAMED_PARTS = 6, TOP_LINES = 6 };
 
 /* The last is for all the rest. */
 static const char *fill_of(const struct terminal *terminal, size_t part)
@@ -53,4 +54,60 @@ void text_write_wall(const struct terminal *terminal, const json_t *wall)
 {
     write_bar(terminal, wall, "by", "Where the time went");
     write_bar(terminal, wall, "phases", "What it was for");
+}
+
+static bool is_same_line(const struct profile_sample *a, const struct profile_sample *b)
+{
+    return a->class == b->class && strcmp(a->phase, b->phase) == 0 &&
+           strcmp(a->peer, b->peer) == 0 && profile_own_frame(a) && profile_own_frame(b) &&
+           profile_frame_compare(profile_own_frame(a), profile_own_frame(b)) == 0;
+}
+
+/* Moves the time of each line to its first sample. What has no line keeps none. */
+static void gather_lines(struct profile *profile)
+{
+    for (struct profile_sample *at = profile->samples; at < profile->samples + profile->count;
+         at++) {
+        struct profile_sample *first = profile->samples;
+        uint64_t ns = TAKE_OR(at->ns, 0);
+
+        while (first < at && !is_same_line(first, at))
+            first++;
+        first->ns += profile_own_frame(at) ? ns : 0;
+    }
+}
+
+static void write_line(const struct terminal *terminal, const struct profile_sample *line,
+                       uint64_t all_ns)
+{
+    bool has_phase = line->phase[0] && strcmp(line->phase, phase_names[PHASE_OTHER]) != 0;
+    char prefix[sizeof(struct formatted) + 16];
+
+    snprintf(prefix, sizeof(prefix), "  %3.0f%%%13s   ", 100 * (double)line->ns / (double)all_ns,
+             format_duration(line->ns).text);
+    terminal_wrap(terminal, STYLE_PLAIN, prefix, "%s, %s%s%s%s",
+                  profile_frame_text(profile_own_frame(line)).text,
+                  profile_activity(line->class, line->peer).text, has_phase ? " (" : "",
+                  has_phase ? line->phase : "", has_phase ? ")" : "");
+}
+
+void text_write_top_lines(const struct terminal *terminal, const json_t *report)
+{
+    AUTO_PROFILE profile = {0};
+
+    if (profile_make(report, &profile) < 0)
+        return;
+    gather_lines(&profile);
+    for (int written = 0; written < TOP_LINES; written++) {
+        struct profile_sample *top = profile.samples;
+
+        for (size_t i = 1; i < profile.count; i++)
+            top = profile.samples[i].ns > top->ns ? &profile.samples[i] : top;
+        if (top->ns <= profile.ns / 100)
+            return;
+        if (!written)
+            terminal_heading(terminal, "Top lines");
+        write_line(terminal, top, profile.ns);
+        top->ns = 0;
+    }
 }

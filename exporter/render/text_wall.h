@@ -5,3 +5,5 @@
 #include "exporter/render/terminal.h"
 
 void text_write_wall(const struct terminal *terminal, const json_t *wall);
+/* The lines of code that took most of the loop's time. */
+void text_write_top_lines(const struct terminal *terminal, const json_t *report);

@@ -5,6 +5,9 @@
 
 #include "exporter/base/json_text.h"
 #include "exporter/model/quantities.h"
+#include "exporter/report/compare_facts.h"
+#include "exporter/report/compare_time.h"
+#include "exporter/report/facts.h"
 
 enum { MAX_ROWS = CAUSE_COUNT + TOTAL_COUNT, SECONDS_PER_HOUR = 3600 };
 
@@ -20,30 +23,14 @@ struct comparison_row {
 
 static double per_hour(const json_t *report, double amount)
 {
-    double seconds = 0;
-    json_t *attempt;
-    size_t i;
+    double seconds = report_running_s(report);
 
-    json_array_foreach (json_at(report, "attempts"), i, attempt)
-        seconds += json_number_at(attempt, "duration_s");
     return seconds > 0 ? amount * SECONDS_PER_HOUR / seconds : 0;
 }
 
-/* Of the replica that lost most to it, within each attempt. */
 static double loss_per_hour(const json_t *report, enum cause cause)
 {
-    double sum = 0;
-    json_t *replica;
-    size_t i;
-
-    for (size_t attempt = 1; attempt <= json_array_size(json_at(report, "attempts")); attempt++) {
-        double worst = 0;
-        json_array_foreach (json_at(report, "replicas"), i, replica)
-            if (json_number_at(replica, "attempt") == (double)attempt)
-                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
-        sum += worst;
-    }
-    return per_hour(report, sum);
+    return per_hour(report, report_lost_to_s(report, cause));
 }
 
 static bool differs(const struct comparison_row *row)
@@ -98,7 +85,8 @@ static size_t collect_rows(const json_t *report, const json_t *other,
     return count;
 }
 
-void report_add_comparison(json_t *report, const json_t *other)
+/* For each hour of running, the largest differences first, and time lost before all else. */
+static json_t *rows_json(const json_t *report, const json_t *other)
 {
     struct comparison_row rows[MAX_ROWS];
     size_t count = collect_rows(report, other, rows);
@@ -109,7 +97,16 @@ void report_add_comparison(json_t *report, const json_t *other)
         json_array_append_new(list, json_pack("{ss ss sf sf}", "what", rows[i].what, "unit",
                                               rows[i].unit, "this", round(rows[i].this * 10) / 10,
                                               "other", round(rows[i].other * 10) / 10));
-    json_object_set_new(report, "comparison",
-                        json_pack("{sO? sO? so}", "run", json_at(other, "run"), "coverage",
-                                  json_at(other, "coverage"), "rows", list));
+    return list;
+}
+
+void report_add_comparison(json_t *report, const json_t *other)
+{
+    json_t *comparison = compare_time(report, other);
+
+    json_object_update_new(comparison,
+                           json_pack("{so sO? sO? so}", "differences", compare_facts(report, other),
+                                     "run", json_at(other, "run"), "coverage",
+                                     json_at(other, "coverage"), "rows", rows_json(report, other)));
+    json_object_set_new(report, "comparison", comparison);
 }

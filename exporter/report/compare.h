@@ -1,7 +1,7 @@
-/* What differs between two runs, for each hour of running. */
+/* What differs between two runs, from their reports. */
 #pragma once
 
 #include <jansson.h>
 
-/* Adds "comparison" to `report`: the largest differences first, time lost before all else. */
+/* Adds "comparison" to `report`. docs/reports.md gives its keys. */
 void report_add_comparison(json_t *report, const json_t *other);

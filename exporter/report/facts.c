@@ -3,6 +3,8 @@
 #include <math.h>
 #include <time.h>
 
+#include "exporter/base/clock.h"
+#include "exporter/base/format.h"
 #include "exporter/base/text.h"
 #include "exporter/rules/diagnosis.h"
 
@@ -12,6 +14,50 @@ double time_at(const json_t *object, const char *path)
     const char *rest = strptime(json_text_at(object, path), "%Y-%m-%dT%H:%M:%S", &parts);
 
     return rest ? (double)timegm(&parts) + (*rest == '.' ? strtod(rest, NULL) : 0) : 0;
+}
+
+bool report_is_zoomed(const json_t *report)
+{
+    return json_is_object(json_at(report, "zoom"));
+}
+
+struct stretch_text report_stretch_text(const json_t *report)
+{
+    const struct formatted start = format_clock(ns_of(time_at(report, "zoom/start"))),
+                           end = format_clock(ns_of(time_at(report, "zoom/end")));
+    size_t date = strlen("2031-05-04 ");
+    struct stretch_text out;
+
+    snprintf(out.text, sizeof(out.text), "%s to %s UTC", start.text,
+             end.text + (strncmp(start.text, end.text, date) == 0 ? date : 0));
+    return out;
+}
+
+double report_running_s(const json_t *report)
+{
+    double seconds = 0;
+    json_t *attempt;
+    size_t i;
+
+    json_array_foreach (json_at(report, "attempts"), i, attempt)
+        seconds += json_number_at(attempt, "duration_s");
+    return seconds;
+}
+
+double report_lost_to_s(const json_t *report, enum cause cause)
+{
+    double sum = 0;
+    json_t *replica;
+    size_t i;
+
+    for (size_t attempt = 1; attempt <= json_array_size(json_at(report, "attempts")); attempt++) {
+        double worst = 0;
+        json_array_foreach (json_at(report, "replicas"), i, replica)
+            if (json_number_at(replica, "attempt") == (double)attempt)
+                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
+        sum += worst;
+    }
+    return sum;
 }
 
 bool report_marks_straggler(const json_t *report, const json_t *replica)

@@ -2,9 +2,24 @@
 #pragma once
 
 #include "exporter/base/json_text.h"
+#include "exporter/model/quantities.h"
 
 /* An RFC 3339 time in UTC, as seconds since the Unix epoch. */
 double time_at(const json_t *object, const char *path);
+
+bool report_is_zoomed(const json_t *report);
+
+struct stretch_text {
+    char text[96];
+};
+
+/* What a zoomed report shows: "2031-05-04 10:15:00 to 10:17:00 UTC". */
+struct stretch_text report_stretch_text(const json_t *report);
+
+/* The attempts' times together. */
+double report_running_s(const json_t *report);
+/* By the replica that lost most to it, within each attempt. */
+double report_lost_to_s(const json_t *report, enum cause cause);
 
 /* The replica that the finding names, and any other with a large part in it: a straggler can move.
  */

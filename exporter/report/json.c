@@ -6,6 +6,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
+#include "exporter/base/json_text.h"
 #include "exporter/report/attempts.h"
 #include "exporter/report/coverage.h"
 #include "exporter/report/gaps.h"
@@ -159,7 +160,7 @@ static json_t *replica_json(const struct summary *summary, const struct replica 
            *limits = json_object();
 
     COPY_ATTRS(object, &replica->sum.resource, "pod", "k8s.pod.name", "pod_uid", "k8s.pod.uid",
-               "namespace", "k8s.namespace.name", "node", "host.name");
+               "namespace", "k8s.namespace.name", "node", "host.name", "kernel", "os.version");
     COPY_ATTRS(object, &replica->sum.facts, "role", "ml.replica.role", "index", "ml.replica.index",
                "end_reason", "runprobe.pod.end_reason", "exit_code", "runprobe.pod.exit_code",
                "main_thread", "runprobe.loop.thread");
@@ -236,6 +237,18 @@ static void set_evidence(json_t *report, const struct summary *summary)
     json_object_set_new(report, "not_measured", not_measured);
 }
 
+/* A zoomed summary is made of whole spans, so its stretch can be wider than was asked for. */
+static void set_extent(json_t *report, const struct summary *summary)
+{
+    json_t *run = json_at(report, "run");
+
+    json_object_set_new(run, "silent", json_boolean(run_went_silent(summary, clock_wall_ns())));
+    json_object_set_new(report, "zoom",
+                        summary->zoomed ? json_pack("{sO sO}", "start", json_at(run, "start"),
+                                                    "end", json_at(run, "end"))
+                                        : json_null());
+}
+
 json_t *report_json(struct summary *summary)
 {
     AUTO(free) int *attempt_of = calloc(summary->replica_count + 1, sizeof(int));
@@ -256,6 +269,7 @@ json_t *report_json(struct summary *summary)
                   diagnosis.timeline.slot_s * SLOTS_PER_COLUMN, "slots", TIMELINE_COLUMNS,
                   "replicas", replicas_json(&diagnosis, attempt_of));
     set_evidence(report, summary);
+    set_extent(report, summary);
     json_object_set_new(report, "verdict", verdict_json(report, &diagnosis, chief_cause));
     return report;
 }

@@ -10,6 +10,9 @@
 /* From this share, what is unexplained, or lost in small pieces, is worth a word. */
 #define NOTABLE_SHARE 0.1
 
+/* Past three windows: room for an agent's restart, or a backend's short outage. */
+#define SILENT_AFTER_NS (900 * NS_PER_S)
+
 struct sentences {
     char text[1024];
 };
@@ -17,6 +20,14 @@ struct sentences {
 #define ADD(sentences, ...)                                                                        \
     snprintf((sentences)->text + strlen((sentences)->text),                                        \
              sizeof((sentences)->text) - strlen((sentences)->text), __VA_ARGS__)
+
+bool run_went_silent(const struct summary *summary, uint64_t now_ns)
+{
+    uint64_t window_ns = summary->sum.observed_ns / (summary->sum.windows ?: 1);
+
+    return !summary->outline.ended && !summary->zoomed &&
+           now_ns > summary->outline.end_ns + 3 * window_ns + SILENT_AFTER_NS;
+}
 
 static double lost_to_findings_s(const json_t *report)
 {
@@ -73,6 +84,9 @@ static void add_doubts(const json_t *report, const struct summary *summary,
 
     if (has_failed(report, last))
         ADD(doubts, "The run failed: %s. ", json_ending(last).text);
+    if (json_is_true(json_at(report, "run/silent")))
+        ADD(doubts, "The run went silent at %s UTC, with no record of its end. ",
+            format_clock(summary->outline.end_ns).text);
     if (seen < expected)
         ADD(doubts, "Only %.0f of its %.0f replicas %s observed. ", seen, expected,
             seen > 1 ? "were" : "was");
@@ -101,7 +115,8 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
 {
     const struct summary *summary = diagnosis->summary;
     const json_t *findings = json_at(report, "findings"), *first = json_array_get(findings, 0);
-    const char *so_far = summary->outline.ended || summary->zoomed ? "" : " so far";
+    bool is_over = summary->outline.ended || json_is_true(json_at(report, "run/silent"));
+    const char *when = summary->zoomed ? " in this stretch" : is_over ? "" : " so far";
     double observed_s = diagnosis->observed_s, small = small_losses_s(diagnosis) / observed_s;
     double lost_s = floor(1000 * fmin(lost_to_findings_s(report), observed_s) + 1e-6) / 1000;
     bool is_measured = is_loss_measured(&summary->sum);
@@ -111,7 +126,7 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
     if (json_number_at(first, "seconds") > 0)
         ADD(&verdict, "About %s of %s (%.0f%%) was lost%s, %sto %s. ",
             format_duration(ns_of(lost_s)).text, format_duration(ns_of(observed_s)).text,
-            100 * lost_s / observed_s, so_far, json_array_size(findings) > 1 ? "chiefly " : "",
+            100 * lost_s / observed_s, when, json_array_size(findings) > 1 ? "chiefly " : "",
             chief_cause);
     else if (first)
         ADD(&verdict, "%s. ", json_text_at(first, "title"));
@@ -120,13 +135,12 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
         ADD(&verdict, "Time lost was not measured. ");
     else if (!first && small >= NOTABLE_SHARE)
         ADD(&verdict,
-            "No one cause is large enough to name%s, but small waits add up to %.0f%% of the run. ",
-            so_far, 100 * small);
+            "No one cause is large enough to name%s, but small waits add up to %.0f%% of %s. ",
+            when, 100 * small, summary->zoomed ? "it" : "the run");
     else if (!first && doubts.text[0])
-        ADD(&verdict, "Nothing else that was watched cost it much time%s. ", so_far);
+        ADD(&verdict, "Nothing else that was watched cost it much time%s. ", when);
     else if (!first)
-        ADD(&verdict, "Nothing found%s: nothing that was watched cost this run much time. ",
-            so_far);
+        ADD(&verdict, "Nothing found%s: nothing that was watched cost this run much time. ", when);
     if (!first && is_measured && serves(report))
         ADD(&verdict, "The latency of its requests is not measured. ");
     verdict.text[strlen(verdict.text) - 1] = '\0';

@@ -10,6 +10,7 @@
 #include "exporter/base/signals.h"
 #include "exporter/net/listener.h"
 #include "exporter/reader/reading.h"
+#include "exporter/render/html_page.h"
 #include "exporter/web/access.h"
 #include "exporter/web/gate.h"
 #include "exporter/web/pages.h"
@@ -49,10 +50,15 @@ static uint64_t seconds_from_now(int seconds)
 /* A page's own policy, in its head, is stricter still. */
 static bool add_headers(struct MHD_Response *response, const struct page *page, const char *type)
 {
+    char policy[192];
+
+    snprintf(
+        policy, sizeof(policy),
+        "default-src 'none'; style-src 'unsafe-inline'; script-src '%s'; frame-ancestors 'none'",
+        html_script_hash().text);
     const char *const headers[][2] = {
         {"Content-Type", type},
-        {"Content-Security-Policy",
-         "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"},
+        {"Content-Security-Policy", policy},
         {"X-Content-Type-Options", "nosniff"},
         {"Referrer-Policy", "no-referrer"},
         {"Cross-Origin-Resource-Policy", "same-origin"},
