@@ -8,7 +8,7 @@
 #include "exporter/frames/module_path.h"
 #include "exporter/frames/phases.h"
 
-enum { UTF8_SIZE = 2 * CODE_TEXT_SIZE + 1, OWN_FRAMES = 3 };
+enum { UTF8_SIZE = 2 * CODE_TEXT_SIZE + 1, ROOM_FOR_TWO_FRAMES = 128 };
 
 struct python_code {
     uint64_t key;
@@ -102,21 +102,25 @@ struct known_frame {
 };
 
 /*
- * Of a stack of any depth: the innermost frame, the library's that the user's code called, the
- * user's innermost few, the loader's that they are in, and the outermost.
+ * Of a stack of any depth: the innermost frame, the library's that the user's code called, and the
+ * outermost. Between them, while there is room: the user's own, and those that begin a phase.
  */
 static void condense(const struct known_frame *frames, size_t count, char stack[STACK_SIZE])
 {
-    size_t first_own = 0, own = 0, loader = 0;
+    size_t first_own = 0, begins[PHASES] = {0};
 
     for (size_t i = 0; i < count; i++)
-        loader = frames[i].code->meaning.phase == PHASE_DATA ? i : loader;
+        begins[frames[i].code->meaning.phase] = i;
     while (first_own < count && frames[first_own].code->frame.in_library)
         first_own++;
     for (size_t i = 0; i < count; i++) {
         struct frame frame = frames[i].code->frame;
-        bool is_kept =
-            frame.in_library ? i == 0 || i + 1 == first_own || i == loader : own++ < OWN_FRAMES;
+        enum phase phase = frames[i].code->meaning.phase;
+        bool recurses = i && frames[i].code == frames[i - 1].code &&
+                        frames[i].instruction == frames[i - 1].instruction;
+        bool is_telling = frame.in_library ? phase != PHASE_OTHER && i == begins[phase] : !recurses;
+        bool is_kept = i == 0 || i + 1 == first_own || i == first_own ||
+                       (is_telling && strlen(stack) < STACK_SIZE - ROOM_FOR_TWO_FRAMES);
 
         if (!is_kept && i + 1 < count)
             continue;

@@ -40,7 +40,7 @@ void contacts_add_span(struct arena *arena, struct contacts *contacts, const str
     AUTO_SUM named = {0};
 
     breakdown_add_json(named.breakdowns, BREAKDOWN_PEERS, peers);
-    wall_rows_add_text(&named.wall_rows, attrs_string(&span->attrs, "runprobe.wall.losses"));
+    wall_rows_add_attrs(&named.wall_rows, &span->attrs, true);
     for (size_t i = 0; i < named.breakdowns[BREAKDOWN_PEERS].count; i++)
         add_contact(arena, contacts, named.breakdowns[BREAKDOWN_PEERS].rows[i].name, span);
     for (size_t i = 0; i < named.wall_rows.count; i++)

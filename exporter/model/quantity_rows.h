@@ -95,6 +95,8 @@
     ROW("runprobe.span.recording", NAME, OPEN) ROW("runprobe.span.sequence", NAME, OPEN) \
     ROW("runprobe.span.last", NAME, OPEN) \
     \
+    ROW("runprobe.wall.losses_2", WALL, OPEN) ROW("runprobe.wall.losses_3", WALL, OPEN) \
+    ROW("runprobe.wall.rows_2", WALL, OPEN) ROW("runprobe.wall.rows_3", WALL, OPEN) \
     ROW("runprobe.loop.thread", LATEST, OPEN) ROW("runprobe.pod.addresses", LATEST, ADDRESSES) \
     ROW("runprobe.not_measured.frames", LATEST, OPEN) ROW("runprobe.more", MORE, OPEN) \
     ROW("runprobe.wall.losses", WALL, OPEN) ROW("runprobe.wall.rows", WALL, OPEN) \

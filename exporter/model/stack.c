@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "exporter/base/cleanup.h"
 #include "exporter/base/text.h"
 
 struct frame_text frame_text(const char *function, const char *file, int line)
@@ -76,23 +77,71 @@ bool stack_own_frame(const char *stack, struct frame *ret_frame)
     return best;
 }
 
+size_t stack_depth(const char *stack)
+{
+    size_t depth = stack[0] != '\0';
+
+    for (; (stack = strchr(stack, ';')); stack++)
+        depth++;
+    return depth;
+}
+
+/* The outermost `count` frames, or all that there are. */
+static const char *outer_frames(const char *stack, size_t count)
+{
+    for (size_t depth = stack_depth(stack); depth > count; depth--) {
+        stack = strchrnul(stack, ';');
+        stack += *stack == ';';
+    }
+    return stack;
+}
+
 void stack_shorten(char stack[STACK_SIZE], enum stack_detail detail)
 {
     char kept[STACK_SIZE] = "";
     struct frame frame;
-    bool has_own = stack_own_frame(stack, &frame) && !frame.in_library, is_inside = true;
 
-    for (const char *cursor = stack;
-         has_own && detail >= STACK_OWN_FRAMES && stack_next(&cursor, &frame);) {
-        is_inside &= frame.in_library;
-        if (is_inside)
-            memset(kept, 0, sizeof(kept));
-        if (!frame.in_library || detail == STACK_FROM_ENTRY)
+    if (detail == STACK_CALLERS)
+        snprintf(kept, sizeof(kept), "%s", outer_frames(stack, stack_depth(stack) - 1));
+    for (const char *cursor = stack; detail == STACK_OWN_FRAMES && stack_next(&cursor, &frame);)
+        if (!frame.in_library)
             stack_append(kept, &frame);
-    }
-    if (detail != STACK_NONE && !kept[0] && stack_own_frame(stack, &frame))
+    if (detail != STACK_CALLERS && !kept[0] && stack_own_frame(stack, &frame))
         stack_append(kept, &frame);
     memcpy(stack, kept, STACK_SIZE);
+}
+
+void stack_abridge(char stack[STACK_SIZE], const char *previous)
+{
+    size_t shared = stack_depth(stack);
+
+    while (shared && strcmp(outer_frames(stack, shared), outer_frames(previous, shared)) != 0)
+        shared--;
+    size_t kept = outer_frames(stack, shared) - stack;
+    if (shared)
+        snprintf(stack + kept, STACK_SIZE - kept, "+%zu", shared);
+}
+
+void stack_restore(char stack[STACK_SIZE], const char *previous)
+{
+    char *last = stack + (outer_frames(stack, 1) - stack);
+    size_t room = STACK_SIZE - (last - stack);
+
+    if (last[0] != '+' || strchr(last, '@'))
+        return;
+    const char *shared = outer_frames(previous, strtoul(last + 1, NULL, 10));
+    memset(last, 0, room);
+    text_clean(last, room, shared, SIZE_MAX);
+}
+
+int stack_compare_callers(const char *a, const char *b)
+{
+    size_t i = strlen(a), j = strlen(b);
+
+    for (; i && j; i--, j--)
+        if (a[i - 1] != b[j - 1])
+            return COMPARE((unsigned char)a[i - 1], (unsigned char)b[j - 1]);
+    return COMPARE(i, j);
 }
 
 json_t *stack_to_json(const char *stack)

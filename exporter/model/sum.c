@@ -191,8 +191,7 @@ void sum_to_span(struct sum *sum, struct arena *arena, struct span *span)
             attrs_set_int(arena, attrs, quantities[i].key, (int64_t)sum->totals[i]);
     }
     put_facts(sum, MERGE_LATEST, arena, attrs);
-    attrs_set_string(arena, attrs, "runprobe.wall.losses",
-                     wall_rows_text(arena, &sum->wall_rows, true, MAX_JSON_SIZE));
+    wall_rows_to_attrs(arena, &sum->wall_rows, true, MAX_JSON_SIZE, attrs);
     attrs_set_string(arena, attrs, "runprobe.wall.ranks",
                      text_of(arena, rank_times_to_json(&sum->ranks)));
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
@@ -201,8 +200,7 @@ void sum_to_span(struct sum *sum, struct arena *arena, struct span *span)
     for (int kind = 0; kind < HISTOGRAM_KINDS; kind++)
         attrs_set_string(arena, attrs, quantity_key(MERGE_BUCKETS, kind),
                          text_of(arena, histograms_to_json(&sum->histograms, kind, true)));
-    attrs_set_string(arena, attrs, "runprobe.wall.rows",
-                     wall_rows_text(arena, &sum->wall_rows, false, MAX_JSON_SIZE));
+    wall_rows_to_attrs(arena, &sum->wall_rows, false, MAX_JSON_SIZE, attrs);
 }
 
 void sum_done(struct sum *sum)

@@ -1,49 +1,35 @@
 #include "exporter/model/wall_rows.h"
 
 #include <math.h>
-#include <stddef.h>
+#include <string.h>
 #include <sys/param.h>
 
-#include "exporter/base/clock.h"
-#include "exporter/base/json_text.h"
-#include "exporter/base/text.h"
+#include "exporter/base/cleanup.h"
 
-#define AUTO_ROWS __attribute__((cleanup(wall_rows_done))) struct wall_rows
-#define TEXT_FIELD(name, privacy)                                                                  \
-    {                                                                                              \
-#name, offsetof(struct wall_key, name), sizeof(((struct wall_key *)0)->name), privacy      \
-    }
+/* From this share, there is room for so few rows that one frame of each must do. */
+#define CRAMPED_SHARE (1.0 / 8)
 
 enum { MAX_UNTRIMMED_ROWS = 320 };
 
 const char *const detail_names[DETAILS] = {DETAIL_ROWS(NAME_OF_ROW)};
 
-static const struct {
-    const char *key;
-    size_t offset, size;
-    enum privacy privacy;
-} text_fields[] = {
-    TEXT_FIELD(stack, PRIVACY_STACKS),        TEXT_FIELD(thread, PRIVACY_OPEN),
-    TEXT_FIELD(end_stack, PRIVACY_STACKS),    TEXT_FIELD(peer, PRIVACY_ADDRESSES),
-    TEXT_FIELD(peer_name, PRIVACY_DNS_NAMES), TEXT_FIELD(call, PRIVACY_OPEN),
-    TEXT_FIELD(library, PRIVACY_STACKS),
-};
-
-static const char *const amount_keys[AMOUNTS] = {"seconds",    "waits",    "new_s",
-                                                 "idle_cpu_s", "worker_s", "cpus"};
-
-static void add_to(struct wall_rows *rows, const struct wall_row *row)
+/* False if none of the first `count` has its key. */
+static bool add_to_same(struct wall_row *items, size_t count, const struct wall_row *row)
 {
-    struct wall_row *same = rows->items, *end = same + rows->count;
+    struct wall_row *same = items, *end = same + count;
 
     while (same < end && memcmp(&same->key, &row->key, sizeof(row->key)) != 0)
         same++;
-    if (same < end) {
-        for (int i = 0; i < AMOUNTS; i++)
-            same->amounts[i] = i < SUMMED_AMOUNTS ? same->amounts[i] + row->amounts[i]
-                                                  : MAX(same->amounts[i], row->amounts[i]);
+    for (int i = 0; same < end && i < AMOUNTS; i++)
+        same->amounts[i] = i < SUMMED_AMOUNTS ? same->amounts[i] + row->amounts[i]
+                                              : MAX(same->amounts[i], row->amounts[i]);
+    return same < end;
+}
+
+static void add_to(struct wall_rows *rows, const struct wall_row *row)
+{
+    if (add_to_same(rows->items, rows->count, row))
         return;
-    }
     struct wall_row *items = reallocarray(rows->items, rows->count + 1, sizeof(*row));
     if (!items)
         return;
@@ -65,52 +51,131 @@ void wall_rows_sort(struct wall_rows *rows)
         qsort(rows->items, rows->count, sizeof(*rows->items), heavier_first);
 }
 
-/* The steps by which a row gives up detail. After the last it is gone. */
-enum blur { BLUR_LEAF, BLUR_LIBRARIES, BLUR_CALLERS, BLUR_END, BLUR_ALL, BLUR_AWAY };
-
-static void blur(struct wall_key *key, enum blur step)
+/* A loss counts for more, since a finding will cite it. */
+static bool is_light(const struct wall_row *row, double light_ns)
 {
-    if (step == BLUR_ALL) {
+    return (double)row->amounts[AMOUNT_TIME] * (row->key.cause == CAUSE_NONE ? 1 : 2) < light_ns;
+}
+
+/* Whether two rows would merge, if both gave up enough. */
+static bool are_kin(const struct wall_key *a, const struct wall_key *b)
+{
+    return a->class == b->class && a->cause == b->cause && a->phase == b->phase;
+}
+
+static bool has_light_kin(const struct wall_rows *rows, const struct wall_row *row, double light_ns)
+{
+    for (const struct wall_row *other = rows->items; other < rows->items + rows->count; other++)
+        if (other != row && are_kin(&other->key, &row->key) && is_light(other, light_ns))
+            return true;
+    return false;
+}
+
+static void forget_if_rare(const struct wall_rows *rows, struct wall_key *key, char *field,
+                           size_t size, double light_ns)
+{
+    size_t offset = field - (char *)key;
+    double ns = 0;
+
+    for (size_t i = 0; field[0] && i < rows->count && ns < light_ns; i++)
+        if (strcmp((const char *)&rows->items[i].key + offset, field) == 0)
+            ns += (double)rows->items[i].amounts[AMOUNT_TIME];
+    if (ns < light_ns)
+        memset(field, 0, size);
+}
+
+/* A hundred peers of one line cost it their names, and not its frames. */
+static void forget_rare_names(const struct wall_rows *rows, struct wall_key *key, double light_ns)
+{
+    forget_if_rare(rows, key, key->peer, sizeof(key->peer), light_ns);
+    forget_if_rare(rows, key, key->peer_name, sizeof(key->peer_name), light_ns);
+    forget_if_rare(rows, key, key->call, sizeof(key->call), light_ns);
+    forget_if_rare(rows, key, key->library, sizeof(key->library),
+                   key->stack[0] ? INFINITY : light_ns);
+}
+
+static size_t depth_of(const struct wall_key *key)
+{
+    return stack_depth(key->stack) + stack_depth(key->end_stack);
+}
+
+static void give_to_caller(struct wall_key *key)
+{
+    if (depth_of(key))
+        stack_shorten(key->end_stack[0] ? key->end_stack : key->stack, STACK_CALLERS);
+    else
         *key = (struct wall_key){key->class, key->cause, .phase = key->phase};
-        return;
-    }
-    enum stack_detail detail = step == BLUR_LEAF        ? STACK_FROM_ENTRY
-                               : step == BLUR_LIBRARIES ? STACK_OWN_FRAMES
-                                                        : STACK_OWN_FRAME;
-    stack_shorten(key->stack, detail);
-    stack_shorten(key->end_stack, step == BLUR_END ? STACK_NONE : detail);
-    if (key->class == WALL_COMPUTE || key->class == WALL_WORKER)
-        memset(key->library, 0, sizeof(key->library));
-    if (step == BLUR_END && key->peer_name[0])
-        memset(key->peer, 0, sizeof(key->peer));
 }
 
-/*
- * Each round reaches rows twice as heavy as the last, and takes those before it a step further. A
- * loss counts for more, since a finding will cite it.
- */
-static void blur_lightest(struct wall_rows *rows, int round)
+static void merge_alike(struct wall_rows *rows)
 {
-    AUTO_ROWS old = TAKE_OR(*rows, (struct wall_rows){0});
-    double total = 0;
+    size_t kept = 0;
 
-    for (size_t i = 0; i < old.count; i++)
-        total += (double)old.items[i].amounts[AMOUNT_TIME];
-    for (struct wall_row *row = old.items; row < old.items + old.count; row++) {
-        double share = (double)row->amounts[AMOUNT_TIME] / fmax(total, 1);
-        int steps = round - (int)log2(fmax(256 * share, 1)) - 2 * (row->key.cause != CAUSE_NONE);
+    for (size_t i = 0; i < rows->count; i++)
+        if (!add_to_same(rows->items, kept, &rows->items[i]) && kept++ < i)
+            rows->items[kept - 1] = rows->items[i];
+    rows->count = kept;
+}
 
-        if (steps >= 0)
-            blur(&row->key, MIN(steps, BLUR_ALL));
-        if (steps < BLUR_AWAY)
-            add_to(rows, row);
+/* The deepest go first, so that rows meet in the innermost caller that they share. */
+static void merge_into_callers(struct wall_rows *rows, double light_ns)
+{
+    size_t deepest = 0;
+
+    for (size_t i = 0; i < rows->count; i++)
+        deepest = MAX(deepest, depth_of(&rows->items[i].key));
+    for (size_t depth = deepest + 1; depth-- > 0;) {
+        bool moved = false;
+
+        for (struct wall_row *row = rows->items; row < rows->items + rows->count; row++) {
+            if (is_light(row, light_ns) && has_light_kin(rows, row, light_ns) &&
+                depth_of(&row->key) == depth) {
+                give_to_caller(&row->key);
+                moved = true;
+            }
+        }
+        if (moved)
+            merge_alike(rows);
     }
 }
 
-static void trim(struct wall_rows *rows)
+/* A light row with kin stays, and gathers the rare chains of a long run. */
+static void drop_trifles(struct wall_rows *rows, double light_ns)
+{
+    for (size_t i = rows->count; i-- > 0;) {
+        struct wall_row *row = &rows->items[i];
+        bool is_trifle = is_light(row, light_ns);
+
+        for (size_t j = 0; is_trifle && j < rows->count; j++)
+            is_trifle = j == i || !are_kin(&rows->items[j].key, &row->key);
+        if (is_trifle)
+            *row = rows->items[--rows->count];
+    }
+}
+
+void wall_rows_blur(struct wall_rows *rows, int round)
+{
+    double share = exp2(round / 2.0) / 1024, light_ns = 2;
+
+    for (size_t i = 0; i < rows->count; i++)
+        light_ns += share * (double)rows->items[i].amounts[AMOUNT_TIME];
+    for (struct wall_row *row = rows->items; row < rows->items + rows->count; row++) {
+        if (is_light(row, light_ns))
+            forget_rare_names(rows, &row->key, light_ns);
+        if (share >= CRAMPED_SHARE) {
+            stack_shorten(row->key.stack, STACK_OWN_FRAME);
+            stack_shorten(row->key.end_stack, STACK_OWN_FRAME);
+        }
+    }
+    merge_alike(rows);
+    merge_into_callers(rows, light_ns);
+    drop_trifles(rows, light_ns / 2);
+}
+
+void wall_rows_trim(struct wall_rows *rows)
 {
     for (int round = 0; rows->count > WALL_MAX_ROWS; round++)
-        blur_lightest(rows, round);
+        wall_rows_blur(rows, round);
 }
 
 /* Not trimmed at once: a chain that will be heavy is light when it first comes. */
@@ -118,119 +183,18 @@ void wall_rows_add(struct wall_rows *rows, const struct wall_row *row)
 {
     add_to(rows, row);
     if (rows->count > MAX_UNTRIMMED_ROWS)
-        trim(rows);
+        wall_rows_trim(rows);
 }
 
 void wall_rows_merge(struct wall_rows *into, const struct wall_rows *from)
 {
     for (size_t i = 0; i < from->count; i++)
         wall_rows_add(into, &from->items[i]);
-    trim(into);
+    wall_rows_trim(into);
 }
 
 void wall_rows_done(struct wall_rows *rows)
 {
     free(TAKE(rows->items));
     rows->count = 0;
-}
-
-static json_t *row_to_json(const struct wall_row *row)
-{
-    const struct wall_key *key = &row->key;
-    json_t *json = json_pack("{ss ss* ss* ss*}", "class", wall_class_names[key->class], "cause",
-                             key->cause == CAUSE_NONE ? NULL : cause_names[key->cause], "phase",
-                             key->phase ? phase_names[key->phase] : NULL, "detail",
-                             key->detail ? detail_names[key->detail] : NULL);
-
-    if (key->on_event_loop)
-        json_object_set_new(json, "on_event_loop", json_true());
-    if (key->rank)
-        json_object_set_new(json, "rank", json_integer(key->rank - 1));
-    for (int i = 0; i < AMOUNTS; i++)
-        if (row->amounts[i])
-            json_object_set_new(json, amount_keys[i],
-                                i < SUMMED_AMOUNTS ? json_real(seconds_of(row->amounts[i]))
-                                                   : json_integer((json_int_t)row->amounts[i]));
-    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
-        const char *text = (const char *)key + text_fields[i].offset;
-        if (text[0])
-            json_object_set_new(json, text_fields[i].key, json_string(text));
-    }
-    return json;
-}
-
-static char *dump(struct wall_rows *rows)
-{
-    json_auto_t *list = json_array();
-
-    wall_rows_sort(rows);
-    for (size_t i = 0; i < rows->count; i++)
-        json_array_append_new(list, row_to_json(&rows->items[i]));
-    return json_dumps(list, JSON_COMPACT | JSON_REAL_PRECISION(5));
-}
-
-const char *wall_rows_text(struct arena *arena, const struct wall_rows *rows, bool with_cause,
-                           size_t max_size)
-{
-    AUTO_ROWS chosen = {0};
-
-    for (size_t i = 0; i < rows->count; i++)
-        if ((rows->items[i].key.cause != CAUSE_NONE) == with_cause)
-            add_to(&chosen, &rows->items[i]);
-    for (int round = 0; chosen.count; round++) {
-        /* No row is shorter than this, and writing them all is slow. */
-        AUTO(free) char *text = 32 * chosen.count <= max_size ? dump(&chosen) : NULL;
-        if (text && strlen(text) <= max_size)
-            return arena_text(arena, text);
-        blur_lightest(&chosen, round);
-    }
-    return "";
-}
-
-static void add_json(struct wall_rows *rows, const json_t *json, enum privacy allowed)
-{
-    double rank = json_at(json, "rank") ? json_number_at(json, "rank") + 1 : 0;
-    struct wall_row row = {
-        .key = {index_of_name(wall_class_names, WALL_CLASSES, json_text_at(json, "class")),
-                index_of_name(cause_names, CAUSE_COUNT, json_text_at(json, "cause")),
-                index_of_name(phase_names, PHASES, json_text_at(json, "phase")) % PHASES,
-                index_of_name(detail_names, DETAILS, json_text_at(json, "detail")) % DETAILS,
-                .on_event_loop = json_is_true(json_at(json, "on_event_loop")),
-                .rank = (int16_t)fmin(fmax(rank, 0), INT16_MAX)}};
-
-    for (int i = 0; i < AMOUNTS; i++)
-        row.amounts[i] =
-            ns_of(json_number_at(json, amount_keys[i])) / (i < SUMMED_AMOUNTS ? 1 : NS_PER_S);
-    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
-        if (text_fields[i].privacy & allowed)
-            text_clean((char *)&row.key + text_fields[i].offset, text_fields[i].size,
-                       json_text_at(json, text_fields[i].key), SIZE_MAX);
-    if (row.key.class < WALL_CLASSES)
-        wall_rows_add(rows, &row);
-}
-
-static void add_allowed(struct wall_rows *rows, const char *text, enum privacy allowed)
-{
-    json_auto_t *list = json_loads(text, 0, NULL);
-
-    for (size_t i = 0; i < json_array_size(list); i++)
-        add_json(rows, json_array_get(list, i), allowed);
-}
-
-void wall_rows_add_text(struct wall_rows *rows, const char *text)
-{
-    add_allowed(rows, text, ~0U);
-    trim(rows);
-}
-
-const char *wall_rows_withhold(struct arena *arena, const char *text, enum privacy allowed)
-{
-    const enum privacy all = PRIVACY_DNS_NAMES | PRIVACY_ADDRESSES | PRIVACY_STACKS;
-    AUTO_ROWS rows = {0};
-
-    if ((allowed & all) == all)
-        return text;
-    add_allowed(&rows, text, allowed);
-    AUTO(free) char *kept = dump(&rows);
-    return arena_text(arena, kept ?: "[]");
 }

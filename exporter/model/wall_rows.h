@@ -1,10 +1,11 @@
-/* Where a loop's time went, by chain. Past a cap, the lightest rows lose detail and merge. */
+/* Where a loop's time went, by chain. Past a cap, the lightest rows merge into their callers. */
 #pragma once
 
+#include "exporter/model/attrs.h"
 #include "exporter/model/quantities.h"
 #include "exporter/model/stack.h"
 
-enum { WALL_MAX_ROWS = 48 };
+enum { WALL_MAX_ROWS = 64 };
 
 /* clang-format off */
 #define DETAIL_ROWS(ROW) \
@@ -55,6 +56,10 @@ struct wall_rows {
 
 void wall_rows_add(struct wall_rows *rows, const struct wall_row *row);
 void wall_rows_merge(struct wall_rows *into, const struct wall_rows *from);
+/* Merges or drops the light rows. Each round, from 0, reaches heavier ones, and at last all. */
+void wall_rows_blur(struct wall_rows *rows, int round);
+/* To WALL_MAX_ROWS. */
+void wall_rows_trim(struct wall_rows *rows);
 /* Heaviest first. */
 void wall_rows_sort(struct wall_rows *rows);
 void wall_rows_done(struct wall_rows *rows);
@@ -63,5 +68,12 @@ void wall_rows_done(struct wall_rows *rows);
 const char *wall_rows_text(struct arena *arena, const struct wall_rows *rows, bool with_cause,
                            size_t max_size);
 void wall_rows_add_text(struct wall_rows *rows, const char *text);
+/* The same in up to three attributes, each of at most `max_size` bytes. */
+void wall_rows_to_attrs(struct arena *arena, const struct wall_rows *rows, bool with_cause,
+                        size_t max_size, struct attrs *attrs);
+void wall_rows_add_attrs(struct wall_rows *rows, const struct attrs *attrs, bool with_cause);
+/* Makes one attribute of those. */
+void wall_rows_shrink_attrs(struct arena *arena, struct attrs *attrs, bool with_cause,
+                            size_t max_size);
 /* Such a text without the fields whose class is not in `allowed`. */
 const char *wall_rows_withhold(struct arena *arena, const char *text, enum privacy allowed);

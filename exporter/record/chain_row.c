@@ -323,8 +323,8 @@ void chain_to_row(const struct scene *scene, const struct chain *chain, uint64_t
         key->detail = DETAIL_IN_TRAINING;
     describe_end(chain, ret_row);
     if (key->cause == CAUSE_START) { /* which import it was, and not each module beneath it */
-        stack_shorten(key->stack, STACK_OWN_FRAME);
-        stack_shorten(key->end_stack, STACK_OWN_FRAME);
+        stack_shorten(key->stack, STACK_OWN_FRAMES);
+        stack_shorten(key->end_stack, STACK_OWN_FRAMES);
         memset(key->call, 0, sizeof(key->call));
     }
     if (key->cause != CAUSE_NONE)

@@ -126,6 +126,8 @@ void span_fit(struct arena *arena, struct span *span, size_t max_bytes)
 {
     struct attrs *attrs = &span->attrs;
 
+    for (int with_cause = 0; with_cause <= 1 && span_size(span) > max_bytes; with_cause++)
+        wall_rows_shrink_attrs(arena, attrs, with_cause, MAX_JSON_SIZE);
     for (size_t detail = MOST_DETAIL; detail > 0 && span_size(span) > max_bytes;) {
         size_t count = span->event_count;
 

@@ -121,6 +121,7 @@ static void write_when_and_where(const json_t *report, const json_t *finding, FI
     double start = time_at(finding, "start"), end = time_at(finding, "end"),
            span = json_number_at(report, "run/duration_s");
 
+    node = strcmp(replica, node) == 0 ? "" : node;
     html(out, "<p class=\"note\">%s%s%s", replica, replica[0] && node[0] ? " on " : "", node);
     if (start > 0 && end > 0)
         html(out, "%s%s to %s UTC", replica[0] || node[0] ? " · " : "",

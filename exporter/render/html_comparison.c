@@ -17,7 +17,7 @@ static void write_side(const json_t *change, const char *side, bool per_step, do
 
     html(out, "<td class=\"n\">%s", SECONDS(seconds));
     if (!per_step)
-        html(out, " <span class=\"faint\">%.0f%%</span>", 100 * share);
+        html(out, " <span class=\"faint\">(%.0f%%)</span>", 100 * share);
     html(out,
          "</td><td class=\"meter\"><svg><rect class=\"%s\" width=\"%.1f%%\" height=\"100%%\"/>"
          "</svg></td>",

@@ -290,8 +290,10 @@ static json_t *summary_json(const struct comparison *comparison, bool has_shares
 json_t *compare_time(const json_t *report, const json_t *other)
 {
     const double steps_s[SIDES] = {step_s(report), step_s(other)};
-    struct comparison comparison = {
-        .reports = {report, other}, .per_step = steps_s[THIS] > 0 && steps_s[OTHER] > 0 && !is_same_time(steps_s), .units = {1, 1}};
+    struct comparison comparison = {.reports = {report, other},
+                                    .per_step = steps_s[THIS] > 0 && steps_s[OTHER] > 0 &&
+                                                !is_same_time(steps_s),
+                                    .units = {1, 1}};
     AUTO_PROFILE these = {0};
     AUTO_PROFILE others = {0};
     json_t *changes = json_array();

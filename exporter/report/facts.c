@@ -16,6 +16,8 @@ double time_at(const json_t *object, const char *path)
     return rest ? (double)timegm(&parts) + (*rest == '.' ? strtod(rest, NULL) : 0) : 0;
 }
 
+enum { NAMED_FRAMES = 4 };
+
 bool report_is_zoomed(const json_t *report)
 {
     return json_is_object(json_at(report, "zoom"));
@@ -149,14 +151,14 @@ static struct frame_text json_frame_text(const json_t *frame)
 struct stack_text json_stack_text(const json_t *stack)
 {
     struct stack_text out = {""};
-    size_t used = 0, i;
+    size_t used = 0, own = 0, i;
     const json_t *entry = NULL;
     json_t *frame;
 
     json_array_foreach (stack, i, frame) {
         if (json_is_true(json_at(frame, "library")))
             entry = used ? entry : frame;
-        else if (used < sizeof(out.text))
+        else if (own++ < NAMED_FRAMES && used < sizeof(out.text))
             used += snprintf(out.text + used, sizeof(out.text) - used, "%s%s",
                              used ? ", from " : "", json_frame_text(frame).text);
     }

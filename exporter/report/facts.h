@@ -41,7 +41,7 @@ struct stack_text {
     char text[1024];
 };
 
-/* The user's own frames, innermost first, and then the library that they were in. */
+/* The user's own innermost few frames, and then the library that they were in. */
 struct stack_text json_stack_text(const json_t *stack);
 
 struct ending {

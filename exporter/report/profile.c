@@ -24,9 +24,20 @@ static void add_mark(struct profile_sample *sample, const char *kind, const char
     TEXT_COPY(frame->function, frame->function);
 }
 
-static void add_stack(struct profile_sample *sample, const json_t *stack)
+/* A forked worker's stack begins with the frames that forked it, which the loop's has shown. */
+static size_t unshared_depth(const json_t *stack, const json_t *loop)
 {
-    for (size_t i = MIN(json_array_size(stack), MAX_STACK_DEPTH); i-- > 0;) {
+    size_t depth = json_array_size(stack), loop_depth = json_array_size(loop);
+
+    while (depth > 1 && loop_depth &&
+           json_equal(json_array_get(stack, depth - 1), json_array_get(loop, --loop_depth)))
+        depth--;
+    return depth;
+}
+
+static void add_stack(struct profile_sample *sample, const json_t *stack, const json_t *loop)
+{
+    for (size_t i = MIN(unshared_depth(stack, loop), MAX_STACK_DEPTH); i-- > 0;) {
         struct profile_frame *frame = &sample->frames[sample->depth++];
         const json_t *json = json_array_get(stack, i);
 
@@ -51,12 +62,12 @@ static void add_sample(struct profile *profile, enum wall_class class, const jso
     sample->ns = ns_of(seconds);
     profile->ns += sample->ns;
 
-    add_stack(sample, json_at(row, "stack"));
+    add_stack(sample, json_at(row, "stack"), NULL);
     if (!sample->depth)
         add_mark(sample, "no stack", "");
     if (sample->thread[0])
         add_mark(sample, "thread", sample->thread);
-    add_stack(sample, json_at(end, "stack"));
+    add_stack(sample, json_at(end, "stack"), json_at(row, "stack"));
     if (json_text_at(end, "library")[0])
         add_mark(sample, "", json_text_at(end, "library"));
     /* Code that computes is its own leaf, as in any profile. */

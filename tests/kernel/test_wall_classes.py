@@ -58,7 +58,16 @@ def test_a_deep_stack_keeps_both_ends(pod_node):
     _, report = play(pod_node, scene("own_time.deep"))
 
     stack = finding(report, "sleeping")["stack"]
-    assert functions(stack) == ["<lambda>", "steps", "sleeps", "<module>"]
+    assert functions(stack)[:7] == [
+        "<lambda>",
+        "steps",
+        "sleeps",
+        "descend",
+        "descend",
+        "zig",
+        "zag",
+    ]
+    assert functions(stack)[-1] == "<module>"
     assert {frame["file"] for frame in stack} == {"own_time.py"}
 
 

@@ -252,8 +252,16 @@ def descend(depth):
     return descend(depth - 1) if depth else sleeps()
 
 
+def zig(depth):
+    return zag(depth) if depth else descend(100)
+
+
+def zag(depth):
+    return zig(depth - 1)
+
+
 def deep():
-    descend(200)
+    zig(50)
 
 
 def forks():

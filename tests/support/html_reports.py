@@ -51,12 +51,21 @@ def made_up_report(replicas=4, name="resnet-50", thread="pt_data_worker", host="
         "node": f"gpu-{replicas - 1}",
     }
     lookup = {"runprobe.duration_s": 5.0, "dns.question.name": host, "thread.name": thread}
+    loop = [{"function": "train", "file": "train.py", "line": 88, "library": False}]
+    end = {"thread": thread, "peer_name": host, "stack": [loop[0] | {"function": "fetch"}, *loop]}
+    computing = {"class": "compute", "seconds": 300, "stack": loop}
+    fetching = {"class": "network", "seconds": 150, "stack": loop, "end": end}
     wait = {"runprobe.duration_s": 0.8, "runprobe.stack.kernel": "io_schedule < vfs_read"}
     return {
         "run": {"id": "ab" * 16, "name": name, "project": "vision", "start": start}
         | {"duration_s": 600, "ended": True, "replicas": replicas},
         "verdict": {"healthy": False, "summary": "About 2 min 30 s of 10 min were lost."},
         "coverage": {"watched": ["CPU queueing", "DNS"], "notes": ["1 min was not observed"]},
+        "wall": {
+            "observed_s": 600,
+            "by": {"compute_s": 450, "network_s": 150},
+            "rows": [computing, fetching],
+        },
         "findings": [straggler],
         "timeline": {"start": start, "slot_s": 10, "slots": SLOTS},
         "replicas": [replica(i, i == replicas - 1) for i in range(replicas)],
@@ -74,7 +83,10 @@ def made_up_report(replicas=4, name="resnet-50", thread="pt_data_worker", host="
         ],
         "comparison": {
             "run": {"id": "cd" * 16, "name": "yesterday"},
-            "rows": [{"what": "time lost to the CPU limit", "unit": "s", "this": 900, "other": 9}],
+            "summary": "Steps are 41% slower; 35 ms more stopped by the CPU limit.",
+            "per": "step",
+            "changes": [{"what": "stopped by the CPU limit", "this_s": 0.04, "other_s": 0.005}],
+            "differences": [{"what": "CPU limit, in cores", "this": "2", "other": "8"}],
         },
         "not_measured": [{"what": "tcp", "why": "turned off"}],
         "links": {"jaeger": "https://jaeger.example/trace/ab", "polyaxon": "http://plx.example/r"},

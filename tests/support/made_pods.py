@@ -13,9 +13,22 @@ class Run:
     def __init__(self, store):
         self.id, self.store = uuid.uuid4().hex, store
 
-    def pod(self, index, windows, *, start=0, clock_ahead=0, ended=True, facts=None, events=()):
+    def pod(
+        self,
+        index,
+        windows,
+        *,
+        start=0,
+        clock_ahead=0,
+        ended=True,
+        facts=None,
+        events=(),
+        resource=None,
+    ):
         """`windows` has each minute's {cause: seconds}, or None for a span that is missing."""
-        resource = {"host.name": f"node-{index}", "k8s.pod.uid": uuid.uuid4().hex}
+        resource = {"host.name": f"node-{index}", "k8s.pod.uid": uuid.uuid4().hex} | (
+            resource or {}
+        )
         for minute, costs in enumerate(windows):
             if costs is None:
                 continue

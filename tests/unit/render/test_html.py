@@ -70,7 +70,27 @@ def test_what_was_not_measured_is_never_zero(page):
 def test_histograms_stacks_and_the_comparison(page):
     assert "1,000 in all · half ≤ 244 us · 99% ≤ 488 us" in page.one("figcaption").text
     assert [frame.text for frame in page.one(".stack").all("li")] == ["io_schedule", "vfs_read"]
-    assert cells(page.one("#comparison"))[1][1::2] == ["15 min 00 s", "9.00 s"]
+    assert cells(page.one("#changes"))[1][1::2] == ["40.0 ms", "5.00 ms"]
+    assert cells(page.one("#differences"))[1] == ["CPU limit, in cores", "2", "8"]
+
+
+def test_the_flame_graph_is_as_wide_as_the_run_and_goes_on_into_a_forked_worker(page):
+    def box(frame):
+        left, width = (float(frame.attrs[key].rstrip("%")) for key in ("x", "width"))
+        row, colour = int(frame.attrs["y"]) // 20, frame.attrs["class"].split()[1]
+        return frame.one("text").text, row, left, width, colour
+
+    assert [box(frame) for frame in page.all(".frame")] == [
+        ("all", 0, 0, 100, "w-compute"),
+        ("train (train.py:88)", 1, 0, 75, "w-compute"),
+        ("[thread pt_data_worker]", 2, 0, 25, "w-network"),
+        ("fetch (train.py:88)", 3, 0, 25, "w-network"),
+        ("[network s3.example.com]", 4, 0, 25, "w-network"),
+        ("[no stack]", 1, 75, 25, "w-compute"),
+        ("[compute]", 2, 75, 25, "w-compute"),
+    ]
+    title = page.all(".frame")[1].one("title").text
+    assert title.endswith("7 min 30 s, 75.0%: compute 5 min 00 s, network 2 min 30 s")
 
 
 def test_a_very_wide_run_keeps_its_straggler_and_says_what_it_left_out():
@@ -102,7 +122,11 @@ def test_only_web_addresses_become_links(page, url):
 
 def test_no_string_adds_markup():
     def spoiled(suffix):
-        return render(changed(made_up_report(), lambda v: v + suffix if isinstance(v, str) else v))
+        def spoil(value):
+            is_name = isinstance(value, str) and value not in ("compute", "network")
+            return value + suffix if is_name else value
+
+        return render(changed(made_up_report(), spoil))
 
     plain, hostile = spoiled("x"), spoiled(HOSTILE + "\u202e\x1b")
     assert [(e.tag, *e.attrs) for e in hostile.walk()] == [(e.tag, *e.attrs) for e in plain.walk()]

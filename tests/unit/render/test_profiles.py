@@ -62,3 +62,14 @@ def test_pprof_is_not_written_to_a_terminal(tmp_path):
     os.close(theirs)
 
     assert done.returncode == 2 and b"> profile.pb.gz" in done.stderr
+
+
+def test_the_terminal_has_the_users_top_lines_whatever_they_called(tmp_path):
+    run, inside = Run(tmp_path), COMPUTING | {"stack": "~relu@torch/nn.py:5;" + COMPUTING["stack"]}
+    run.pod(0, [{}], facts=account([(FETCHING, 24), (COMPUTING, 15), (inside, 15)], gpu=6))
+    lines = run.text().partition("Top lines\n")[2].partition("\n\n")[0].splitlines()
+
+    assert [" ".join(line.split()) for line in lines] == [
+        "50% 30.0 s forward (model.py:12), computing",
+        "40% 24.0 s fetch (data.py:41), waiting for 10.0.0.7:9000 (data)",
+    ]

@@ -247,3 +247,10 @@ def test_text_fits_80_columns_keeps_names_as_text_and_has_colour_only_on_a_termi
         child.kill()
     os.close(reader), os.close(terminal)
     assert b"\x1b[1m" in shown
+
+
+def test_text_keeps_the_ends_of_long_replica_names(run):
+    for index in (11, 12):
+        run.pod(index, [{"disk_slow": 30}], facts={"ml.replica.role": "resnet-training-worker"})
+
+    assert "resn~worker-11 |" in run.text() and "resn~worker-12 |" in run.text()

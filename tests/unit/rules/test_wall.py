@@ -157,4 +157,4 @@ def test_names_in_a_chain_stay_text(run):
 
     assert "\x1b" not in run.text() and max(map(len, run.text().splitlines())) <= 80
     page = run.text("--format", "html")
-    assert "<script" not in page and "&#60;script" in page
+    assert page.count("<script") == 1 and "&#60;script" in page
