@@ -3,17 +3,17 @@
  * namespace is seen. Only clients count: queries on the way out, replies on the way in. Every
  * packet is passed on unchanged.
  *
- * Blind spots: encrypted DNS, and servers on a port other than 53.
+ * Encrypted DNS is a blind spot.
  */
 #include <linux/in.h>
 
 #include "bpf/dns_stream.bpf.h"
 
 #define PASS 1
-#define DNS_PORT bpf_htons(53)
 #define IPV4_HEADER_SIZE 20
 #define IPV6_HEADER_SIZE 40
 #define UDP_HEADER_SIZE 8
+#define TCP_DATA_OFFSET_AT 12
 #define ANSWERED_NAMES 8191
 #define ANSWER_INTERVAL_NS (200 * NS_PER_MS)
 #define MAX_IPV6_EXTENSIONS 4
@@ -36,7 +36,7 @@ struct packet {
     struct endpoint server;
     __u32 transport_at;
     __u8 protocol;
-    bool ipv4;
+    bool ipv4, connected;
 };
 
 static __always_inline __u8 byte_at(struct __sk_buff *skb, __u32 at)
@@ -69,14 +69,6 @@ static __always_inline void read_ip_header(struct __sk_buff *skb, struct packet 
     }
 }
 
-/* NAT in the sender's own namespace comes before this hook, but the socket knows what was asked. */
-static __always_inline struct bpf_sock *connected_to_dns(struct __sk_buff *skb)
-{
-    struct bpf_sock *sk = skb->sk;
-
-    return sk && sk->dst_port == DNS_PORT ? sk : NULL;
-}
-
 static __always_inline void take_socket_peer(const struct bpf_sock *sk, struct packet *packet)
 {
     /* Volatile, as the verifier takes each of a socket's fields only at a constant offset. */
@@ -93,17 +85,19 @@ static __always_inline void take_socket_peer(const struct bpf_sock *sk, struct p
     address[3] = fields->dst_ip6[3];
 }
 
-static __always_inline bool read_packet(struct __sk_buff *skb, struct packet *packet, bool egress)
+/* NAT in the sender's own namespace comes before this hook, but the socket knows what was asked. */
+static __always_inline void read_packet(struct __sk_buff *skb, struct packet *packet, bool egress)
 {
-    struct bpf_sock *sk = egress ? connected_to_dns(skb) : NULL;
-    __be16 port = 0;
+    struct bpf_sock *sk = skb->sk;
+    __be16 port = sk ? sk->dst_port : 0;
 
     read_ip_header(skb, packet, egress);
-    bpf_skb_load_bytes(skb, packet->transport_at + (egress ? 2 : 0), &port, sizeof(port));
-    packet->server.port = 53;
-    if (sk)
+    packet->connected = port != 0;
+    if (sk && port)
         take_socket_peer(sk, packet);
-    return sk || port == DNS_PORT;
+    else
+        bpf_skb_load_bytes(skb, packet->transport_at + (egress ? 2 : 0), &port, sizeof(port));
+    packet->server.port = bpf_ntohs(port);
 }
 
 static __always_inline void send_answer(struct __sk_buff *skb, __u32 payload_at,
@@ -131,6 +125,21 @@ static __always_inline void send_answer(struct __sk_buff *skb, __u32 payload_at,
     bpf_ringbuf_submit(answer, BPF_RB_NO_WAKEUP);
 }
 
+/* On another port, a query must be exact, and a reply must come to a socket that has sent one. */
+static __always_inline bool is_dns_on_other_port(const struct dns_message *message, __u64 size,
+                                                 bool egress)
+{
+    const struct dns_head *head = &message->head;
+
+    if (!egress)
+        return bpf_map_lookup_elem(&resolvers, &message->socket) &&
+               (dns_name_size(head) || (head->size >= DNS_HEADER_SIZE && !DNS_QUESTIONS(head)));
+    if (!dns_is_stub_query(head, size))
+        return false;
+    note_other_server(message->cgroup, &message->server);
+    return true;
+}
+
 static __noinline void read_datagram(struct __sk_buff *skb, const struct packet *packet,
                                      bool egress)
 {
@@ -139,32 +148,61 @@ static __noinline void read_datagram(struct __sk_buff *skb, const struct packet 
         .cgroup = bpf_skb_cgroup_id(skb),
         .time_ns = bpf_ktime_get_ns(),
         .server = packet->server,
+        .unconnected = !packet->connected,
     };
     __u32 payload_at = packet->transport_at + UDP_HEADER_SIZE;
-    __u64 last = MIN(elapsed(payload_at, skb->len), DNS_HEAD_SIZE) - 1;
 
-    /* This helper also reads the pages of a packet that is not linear. */
-    barrier_var(last);
-    if (last < DNS_HEAD_SIZE && !bpf_skb_load_bytes(skb, payload_at, message.head.bytes, last + 1))
-        message.head.size = last + 1;
+    load_head(skb, payload_at, &message.head);
+    if (message.server.port != bpf_ntohs(DNS_PORT) &&
+        !is_dns_on_other_port(&message, elapsed(payload_at, skb->len), egress))
+        return;
     if (sends_answers && !egress)
         send_answer(skb, payload_at, &message);
     read_message(&message, egress);
+}
+
+static __always_inline bool datagram_may_be_dns(struct __sk_buff *skb, __u32 payload_at)
+{
+    const __u8 *payload = (void *)(long)skb->data + payload_at;
+    __u8 copy[8];
+
+    if (payload + sizeof(copy) <= (__u8 *)(long)skb->data_end)
+        return has_dns_counts(payload);
+    return !bpf_skb_load_bytes(skb, payload_at, copy, sizeof(copy)) && has_dns_counts(copy);
+}
+
+static __always_inline bool transport_may_be_dns(struct __sk_buff *skb, const __u8 *ip,
+                                                 const __u8 *end, __u32 at, __u8 protocol,
+                                                 bool egress)
+{
+    struct bpf_sock *sk = skb->sk;
+    __be16 sockets_port = sk ? sk->dst_port : 0;
+
+    if (*(const __be16 *)(ip + at + (egress ? 2 : 0)) == DNS_PORT || sockets_port == DNS_PORT)
+        return true;
+    if (protocol == IPPROTO_UDP)
+        return datagram_may_be_dns(skb, at + UDP_HEADER_SIZE);
+    if (protocol != IPPROTO_TCP || !sk)
+        return false;
+    if (*stream_port_flag(sockets_port) && bpf_sk_storage_get(&connections, sk, 0, 0))
+        return true;
+    return egress && skb->len <= LARGEST_FIRST_PACKET && ip + at + TCP_DATA_OFFSET_AT + 1 <= end &&
+           skb->len >= at + (ip[at + TCP_DATA_OFFSET_AT] >> 4) * 4 + SMALLEST_QUERY &&
+           is_streams_start(sk);
 }
 
 /* All that most packets cost: a few loads from the linear part. Unusual headers get a full look. */
 static __always_inline bool may_be_dns(struct __sk_buff *skb, bool egress)
 {
     const __u8 *ip = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
-    int port_at = egress ? 2 : 0;
 
-    if (ip + IPV4_HEADER_SIZE + 4 > end || (egress && connected_to_dns(skb)))
+    if (ip + IPV4_HEADER_SIZE + 4 > end)
         return true;
     if (ip[0] == 0x45)
-        return *(const __be16 *)(ip + IPV4_HEADER_SIZE + port_at) == DNS_PORT;
+        return transport_may_be_dns(skb, ip, end, IPV4_HEADER_SIZE, ip[9], egress);
     if (ip[0] >> 4 != 6 || ip + IPV6_HEADER_SIZE + 4 > end || IS_IPV6_EXTENSION(ip[6]))
         return true;
-    return *(const __be16 *)(ip + IPV6_HEADER_SIZE + port_at) == DNS_PORT;
+    return transport_may_be_dns(skb, ip, end, IPV6_HEADER_SIZE, ip[6], egress);
 }
 
 static __always_inline int observe(struct __sk_buff *skb, bool egress)
@@ -172,8 +210,7 @@ static __always_inline int observe(struct __sk_buff *skb, bool egress)
     if (!may_be_dns(skb, egress))
         return PASS;
     struct packet packet = {};
-    if (!read_packet(skb, &packet, egress))
-        return PASS;
+    read_packet(skb, &packet, egress);
     if (packet.protocol == IPPROTO_UDP)
         read_datagram(skb, &packet, egress);
     else if (packet.protocol == IPPROTO_TCP)
@@ -225,6 +262,17 @@ struct sweep {
 
 static struct dns_message swept_query;
 
+/* All its servers failed and no more were asked, or the resolver took one's failure as final. */
+static __always_inline bool has_failed(const struct dns_message *query,
+                                       const struct resolver *resolver, __u64 now)
+{
+    __u64 copies_until_ns = query->end_ns + FAN_OUT_NS;
+
+    if (awaited_copies(query))
+        return resolver->closed_ns && resolver->closed_ns < copies_until_ns;
+    return !resolver->asked_ns || resolver->closed_ns || now >= copies_until_ns;
+}
+
 static long sweep_query(void *map, const struct query_key *key, const struct dns_message *query,
                         const struct sweep *sweep)
 {
@@ -236,8 +284,16 @@ static long sweep_query(void *map, const struct query_key *key, const struct dns
     bool overdue = elapsed(query->time_ns, watched_until) >= DNS_TIMEOUT_NS;
     /* At the first truncated reply glibc turns to TCP, and closes the socket on its other query. */
     bool moved_on = resolver->got_truncated && resolver->closed_ns;
+    bool over = run_ended || sweep->last;
 
-    if (!query->cgroup || (!overdue && !run_ended && !moved_on && !sweep->last))
+    if (!query->cgroup)
+        return 0;
+    if (query->failures && has_failed(query, resolver, over ? ~0ULL : sweep->now)) {
+        if (settle(key, query, &swept_query, query->outcome, query->end_ns))
+            dns_count(&swept_query);
+        return 0;
+    }
+    if (!overdue && !moved_on && !over)
         return 0;
     if (!settle(key, query, &swept_query, overdue && !moved_on && !gap_ns ? DNS_TIMEOUT : DNS_OTHER,
                 gap_ns ?: resolver->closed_ns ?: watched_until))

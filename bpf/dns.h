@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bpf/dns_parse.h"
-#include "bpf/shared.h"
+#include "bpf/keys.h"
 
 #define DNS_TIMEOUT_NS 5000000000ULL
 
@@ -35,8 +35,13 @@ struct dns_message {
     __u8 over_tcp;
     __u8 cut_short; /* its outcome is unknown, which is no failure */
     __u16 outcome;
+    __u8 unconnected;      /* so its socket can ask several servers */
+    __u8 copies, failures; /* sent, and failed; each has one writer, so neither needs a lock */
     struct dns_head head;
 };
+
+/* A cache of the servers that are asked on a port other than 53, each as its key_of_peer(). */
+#define DNS_OTHER_SERVERS 1021
 
 #define DNS_ANSWER_SIZE 512
 

@@ -1,12 +1,18 @@
-/* Pairs DNS replies with their queries, and settles each query exactly once. */
+/*
+ * Pairs DNS replies with their queries, and settles each query exactly once.
+ *
+ * musl sends a copy of a question to each of its servers, and again to one that fails. The copies
+ * are one query, which ends at the first answer, or when all have failed and no more follow.
+ */
 #pragma once
 
 #include "bpf/dns.h"
 #include "bpf/tally.bpf.h"
 
 #define MAX_IN_FLIGHT 8192
-/* musl asks all its servers at once and takes the first answer: that is one lookup. */
-#define FAN_OUT_NS (20 * NS_PER_MS)
+/* Longer than a CPU quota's pause between two copies, and shorter than a resolver's patience. */
+#define FAN_OUT_NS (250 * NS_PER_MS)
+#define TOGETHER_NS (20 * NS_PER_MS)
 #define SEARCH_STEP_NS NS_PER_S
 
 struct question {
@@ -21,14 +27,22 @@ struct query_key {
     struct question question;
 };
 
+/* It outlasts its query, as a copy may be sent after the answer has come. */
+struct asked {
+    struct question question;
+    __u64 server; /* the key of the first */
+    __u64 copies_until_ns;
+    __u8 fanned_out, failed;
+};
+
 struct resolver {
     __u64 asked_ns; /* its latest query */
     __u64 closed_ns;
     __u64 gap_ns; /* when its TCP stream had a gap, after which a reply may go unread */
     __u64 got_truncated;
     __u64 waited_until_ns;
-    __s64 in_flight;
-    struct question recent[2]; /* for a reply that leaves the question out */
+    __s64 in_flight;        /* copies */
+    struct asked recent[2]; /* the later first */
 };
 
 struct search_key {
@@ -92,17 +106,25 @@ static __always_inline void follow_search(struct tally *tally, const struct dns_
     tally_add(tally, DNS_SEARCH_WAIT_NS, missed_ns);
 }
 
-/* The part of a lookup that no other on its socket has covered. */
-static __always_inline __u64 leave_resolver(const struct dns_message *query, __u64 end_ns)
+static __always_inline __u8 awaited_copies(const struct dns_message *query)
+{
+    return query->copies - query->failures;
+}
+
+/* Ends the wait for some copies. Returns the part that no other on their socket has covered. */
+static __always_inline __u64 leave_resolver(const struct dns_message *query, __s64 copies,
+                                            __u64 end_ns)
 {
     __u64 socket = query->socket;
     struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &socket);
 
+    if (!copies)
+        return 0;
     if (!resolver)
         return elapsed(query->time_ns, end_ns);
-    __sync_fetch_and_add(&resolver->in_flight, -1);
+    __sync_fetch_and_add(&resolver->in_flight, -copies);
     /* An older query is still open, and its wait will cover this one's. */
-    if (resolver->in_flight > 0 && query->time_ns > resolver->waited_until_ns + FAN_OUT_NS)
+    if (resolver->in_flight > 0 && query->time_ns > resolver->waited_until_ns + TOGETHER_NS)
         return 0;
     __u64 wait_ns = elapsed(MAX(query->time_ns, resolver->waited_until_ns), end_ns);
     resolver->waited_until_ns = MAX(resolver->waited_until_ns, end_ns);
@@ -115,7 +137,8 @@ __noinline int dns_count(const struct dns_message *query)
         return 0;
     __u32 outcome = query->outcome;
     __u64 end_ns = query->end_ns;
-    __u64 duration = elapsed(query->time_ns, end_ns), wait_ns = leave_resolver(query, end_ns);
+    __u64 duration = elapsed(query->time_ns, end_ns);
+    __u64 wait_ns = leave_resolver(query, awaited_copies(query), end_ns);
     struct tally *tally = tally_of(query->cgroup, outcome, 0);
 
     if (!tally)
@@ -159,6 +182,16 @@ static __always_inline bool settle(const struct query_key *key, const struct dns
     return bpf_map_delete_elem(&queries, key) == 0;
 }
 
+/* `head` gets what it can hold of the packet from `at`. This helper also reads its pages. */
+static __always_inline void load_head(struct __sk_buff *skb, __u32 at, struct dns_head *head)
+{
+    __u64 last = MIN(elapsed(at, skb->len), DNS_HEAD_SIZE) - 1;
+
+    barrier_var(last);
+    if (last < DNS_HEAD_SIZE && !bpf_skb_load_bytes(skb, at, head->bytes, last + 1))
+        head->size = last + 1;
+}
+
 static __always_inline bool read_question(const struct dns_message *message, struct query_key *key)
 {
     const struct dns_head *head = &message->head;
@@ -171,12 +204,6 @@ static __always_inline bool read_question(const struct dns_message *message, str
     return name_size != 0;
 }
 
-static __always_inline bool same_server(const struct endpoint *a, const struct endpoint *b)
-{
-    return !((a->address[0] ^ b->address[0]) | (a->address[1] ^ b->address[1]) |
-             (a->address[2] ^ b->address[2]) | (a->address[3] ^ b->address[3]));
-}
-
 #define SWAP(a, b)                                                                                 \
     do {                                                                                           \
         __auto_type held = (a);                                                                    \
@@ -184,13 +211,50 @@ static __always_inline bool same_server(const struct endpoint *a, const struct e
         (b) = held;                                                                                \
     } while (0)
 
-/* The resolver asks again, so the earlier query timed out by its clock. The two change places. */
+/*
+ * The resolver asks again, so the earlier query has failed, or timed out by its clock. The two
+ * change places.
+ */
 static __always_inline void supersede(struct dns_message *earlier, struct dns_message *query)
 {
     SWAP(earlier->time_ns, query->time_ns);
+    SWAP(earlier->copies, query->copies);
+    SWAP(earlier->failures, query->failures);
     for (int i = 0; i < 4; i++)
         SWAP(earlier->server.address[i], query->server.address[i]);
-    set_outcome(query, DNS_TIMEOUT, earlier->time_ns);
+    if (awaited_copies(query))
+        set_outcome(query, DNS_TIMEOUT, earlier->time_ns);
+    else
+        set_outcome(query, earlier->outcome, earlier->end_ns);
+}
+
+static __always_inline struct asked *find_asked(struct resolver *resolver,
+                                                const struct question *question)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct question *each = &resolver->recent[i].question;
+        if (each->id == question->id && each->type == question->type &&
+            each->name_hash == question->name_hash)
+            return &resolver->recent[i];
+    }
+    return NULL;
+}
+
+static __always_inline bool is_copy(struct asked *asked, __u64 server, __u64 now)
+{
+    if (!asked || now >= asked->copies_until_ns)
+        return false;
+    if (server == asked->server)
+        return asked->fanned_out && asked->failed;
+    asked->fanned_out = true;
+    return true;
+}
+
+static __always_inline void await_copy(struct resolver *resolver)
+{
+    if (resolver->in_flight <= 0)
+        resolver->waited_until_ns = resolver->asked_ns;
+    __sync_fetch_and_add(&resolver->in_flight, 1);
 }
 
 /* In two steps: 6.1 takes no map value from a global function's argument. */
@@ -221,19 +285,24 @@ __noinline int dns_on_query(struct dns_message *query)
     resolver->asked_ns = query->time_ns;
 
     struct dns_message *earlier = bpf_map_lookup_elem(&queries, &key);
-    if (earlier) {
-        if (elapsed(earlier->time_ns, query->time_ns) < FAN_OUT_NS &&
-            !same_server(&earlier->server, &query->server))
-            return 0;
-        supersede(earlier, query);
-    } else if (!keep_query(&key, query)) {
+    __u64 server = key_of_peer(0, &query->server);
+    if (is_copy(find_asked(resolver, &key.question), server, query->time_ns)) {
+        if (earlier) {
+            await_copy(resolver);
+            earlier->copies++;
+        }
         return 0;
     }
-    if (resolver->in_flight <= 0)
-        resolver->waited_until_ns = resolver->asked_ns;
-    __sync_fetch_and_add(&resolver->in_flight, 1);
+    query->copies = 1;
+    query->failures = 0;
+    if (earlier)
+        supersede(earlier, query);
+    else if (!keep_query(&key, query))
+        return 0;
+    await_copy(resolver);
     resolver->recent[1] = resolver->recent[0];
-    resolver->recent[0] = key.question;
+    resolver->recent[0] =
+        (struct asked){key.question, server, .copies_until_ns = resolver->asked_ns + FAN_OUT_NS};
     return earlier != NULL;
 }
 
@@ -258,9 +327,9 @@ static __always_inline struct dns_message *find_by_id(struct query_key *key)
     struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &key->socket);
 
     for (int i = 1; resolver && i >= 0; i--) {
-        if (resolver->recent[i].id != key->question.id)
+        if (resolver->recent[i].question.id != key->question.id)
             continue;
-        key->question = resolver->recent[i];
+        key->question = resolver->recent[i].question;
         struct dns_message *query = bpf_map_lookup_elem(&queries, key);
         if (query)
             return query;
@@ -274,6 +343,32 @@ static __always_inline void note_truncation(__u64 socket)
 
     if (resolver)
         resolver->got_truncated = true;
+}
+
+/* One server's failure leaves the query open, for the sweep to settle if no answer follows. */
+static __always_inline bool hold_failure(const struct query_key *key, struct dns_message *query,
+                                         __u32 outcome, __u64 now)
+{
+    struct resolver *resolver = bpf_map_lookup_elem(&resolvers, &key->socket);
+    struct asked *asked = resolver ? find_asked(resolver, &key->question) : NULL;
+    bool more_may_follow = asked && (asked->fanned_out || now < asked->copies_until_ns);
+
+    if (!query->unconnected || (!more_may_follow && awaited_copies(query) == 1))
+        return false;
+    if (!awaited_copies(query))
+        return true;
+    if (asked) {
+        asked->failed = true;
+        asked->copies_until_ns = now + FAN_OUT_NS;
+    }
+    query->outcome = outcome;
+    query->end_ns = now;
+    query->failures++;
+    __u64 wait_ns = leave_resolver(query, 1, now);
+    struct tally *tally = tally_of(query->cgroup, outcome, 0);
+    if (tally)
+        tally_add(tally, DNS_WAIT_NS, wait_ns);
+    return true;
 }
 
 /* True if `reply` has become a settled lookup. */
@@ -293,9 +388,17 @@ __noinline int dns_on_reply(struct dns_message *reply)
         query = find_by_id(&key);
     else
         count_loss(LOSS_MALFORMED);
-    if (query && DNS_IS_TRUNCATED(&reply->head))
+    if (!query)
+        return 0;
+    if (DNS_IS_TRUNCATED(&reply->head))
         note_truncation(key.socket);
-    return query && settle(&key, query, reply, outcome_of(DNS_RCODE(&reply->head)), reply->time_ns);
+    __u32 outcome = outcome_of(DNS_RCODE(&reply->head));
+    if (outcome != DNS_OK && outcome != DNS_NXDOMAIN &&
+        hold_failure(&key, query, outcome, reply->time_ns))
+        return 0;
+    if (query->copies > 1)
+        query->server = reply->server;
+    return settle(&key, query, reply, outcome, reply->time_ns);
 }
 
 /* The count is a step of its own, as the calls beneath one program share 512 bytes of stack. */

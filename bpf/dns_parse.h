@@ -61,6 +61,33 @@ DNS_FUNCTION __u32 dns_question_type(const struct dns_head *head, __u64 name_siz
     return head && name_size <= DNS_MAX_NAME_SIZE ? DNS_U16(head, DNS_HEADER_SIZE + name_size) : 0;
 }
 
+DNS_FUNCTION __u32 dns_question_class(const struct dns_head *head, __u64 name_size)
+{
+    return head && name_size <= DNS_MAX_NAME_SIZE ? DNS_U16(head, DNS_HEADER_SIZE + name_size + 2)
+                                                  : 0;
+}
+
+/*
+ * Whether `size` bytes that begin with `head` are exactly what a stub resolver sends: one question
+ * of class IN, with recursion asked for, and then nothing or EDNS. Multicast DNS and LLMNR ask for
+ * no recursion, and NetBIOS has a type of its own.
+ */
+DNS_FUNCTION int dns_is_stub_query(const struct dns_head *head, __u64 size)
+{
+    enum { AUTHENTIC_OR_UNCHECKED = 0x30, CLASS_IN = 1, TYPE_NETBIOS = 32, SMALLEST_OPT = 11 };
+
+    if (!head || head->size < DNS_HEADER_SIZE ||
+        (DNS_U16(head, 2) & ~AUTHENTIC_OR_UNCHECKED) != 0x100 || DNS_ANSWERS(head) ||
+        DNS_U16(head, 8) || DNS_U16(head, 10) > 1)
+        return 0;
+    __u64 name_size = dns_name_size(head), end = DNS_HEADER_SIZE + name_size + 4;
+    if (!name_size)
+        return 0;
+    return dns_question_type(head, name_size) != TYPE_NETBIOS &&
+           dns_question_class(head, name_size) == CLASS_IN &&
+           (DNS_U16(head, 10) ? size >= end + SMALLEST_OPT : size == end);
+}
+
 /* A hash of the first `size` bytes of the name that ignores case. */
 DNS_FUNCTION __u32 dns_name_hash(const struct dns_head *head, __u64 size)
 {

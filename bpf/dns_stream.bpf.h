@@ -2,8 +2,10 @@
 #pragma once
 
 #include "bpf/dns_lookup.bpf.h"
+#include "bpf/dns_ports.bpf.h"
 
 #define MAX_MESSAGES_PER_SEGMENT 128
+#define TCP_FLAG_SYN 0x02
 
 struct stream {
     __u32 next_sequence;
@@ -127,26 +129,63 @@ static __always_inline struct stream *stream_for(struct __sk_buff *skb, struct b
     return stream;
 }
 
+static __noinline bool begins_with_query(struct __sk_buff *skb, __u32 at)
+{
+    struct dns_head head = {};
+    __be16 length = 0;
+
+    bpf_skb_load_bytes(skb, at, &length, sizeof(length));
+    load_head(skb, at + sizeof(length), &head);
+    return dns_is_stub_query(&head, bpf_ntohs(length));
+}
+
+/* NULL if it is not DNS, or has no payload yet. */
+static __always_inline struct connection *connection_of(struct __sk_buff *skb, struct bpf_sock *sk,
+                                                        __u32 payload_at,
+                                                        const struct endpoint *server, bool egress)
+{
+    struct connection *connection = bpf_sk_storage_get(&connections, sk, 0, 0);
+    bool other_port = server->port != bpf_ntohs(DNS_PORT);
+
+    if (!connection) {
+        if (payload_at >= skb->len ||
+            (other_port && !(egress && is_streams_start(sk) && begins_with_query(skb, payload_at))))
+            return NULL;
+        connection = bpf_sk_storage_get(&connections, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    }
+    if (!connection) {
+        count_loss(LOSS_TRACKING_FULL);
+    } else if (other_port && egress) {
+        *stream_port_flag(bpf_htons(server->port)) = true;
+        note_other_server(bpf_skb_cgroup_id(skb), server);
+    }
+    return connection;
+}
+
 static __noinline void read_segment(struct __sk_buff *skb, __u32 tcp_at,
                                     const struct endpoint *server, bool egress)
 {
     struct {
         __be32 ports, sequence, acknowledged;
-        __u8 data_offset;
+        __u8 data_offset, flags;
     } tcp;
     struct bpf_sock *sk = skb->sk;
 
     if (bpf_skb_load_bytes(skb, tcp_at, &tcp, sizeof(tcp)) || !sk || !(sk = bpf_sk_fullsock(sk)))
         return;
-    __u32 payload_at = tcp_at + (tcp.data_offset >> 4) * 4, sequence = bpf_ntohl(tcp.sequence);
-    if (payload_at >= skb->len)
+    /* With Fast Open a SYN has a payload, which comes after the SYN's own number. */
+    bool syn = tcp.flags & TCP_FLAG_SYN;
+    __u32 payload_at = tcp_at + (tcp.data_offset >> 4) * 4,
+          sequence = bpf_ntohl(tcp.sequence) + syn;
+    struct connection *connection = connection_of(skb, sk, payload_at, server, egress);
+    if (!connection)
         return;
-    struct connection *connection =
-        bpf_sk_storage_get(&connections, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
-    if (!connection) {
-        count_loss(LOSS_TRACKING_FULL);
+    /* A reply can then come before the socket has taken in the SYN-ACK, and knows what is next. */
+    if (syn && !egress && !connection->replies.started)
+        restart(skb, &connection->replies, sequence, false);
+    if (payload_at >= skb->len ||
+        (!egress && !connection->replies.started && sk->state == TCP_SYN_SENT))
         return;
-    }
 
     struct stream *stream = stream_for(skb, sk, connection, sequence, egress);
     __u32 already_read = stream->next_sequence - sequence;

@@ -1,18 +1,11 @@
 /* What the wall account's hooks send, and the instants at which they look. Compiled for both. */
 #pragma once
 
-#include "bpf/shared.h"
+#include "bpf/keys.h"
 
 #define TICK_SHIFT 24 /* 16.8 ms at level 0, and twice that for each level */
 #define MAX_TICK_LEVEL 6
 #define TICKS_OFF 0xff
-
-static inline __attribute__((always_inline)) __u64 scramble(__u64 value)
-{
-    value *= 0x9e3779b97f4a7c15ULL;
-    value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
-    return value ^ value >> 32;
-}
 
 /*
  * Each period has one tick, at a place that looks random, so that no job keeps step with it. A

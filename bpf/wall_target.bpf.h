@@ -225,15 +225,6 @@ __noinline int describe_target(__u64 task, __u64 registers, struct wait_target *
     return kind == CALL_EPOLL ? describe_epoll(file, target) : describe_file(file, target);
 }
 
-static __always_inline __u64 key_of_peer(__u64 cgroup, const struct endpoint *peer)
-{
-    __u64 key = cgroup << 16 | peer->port;
-
-    for (int i = 0; i < 4; i++)
-        key = scramble(key) ^ peer->address[i];
-    return scramble(key);
-}
-
 static __always_inline void note_if_peer_was_up(struct wait_target *target, __u64 cgroup,
                                                 __u64 waited_ns)
 {

@@ -33,7 +33,16 @@ static int on_answer(void *names, void *record, size_t size)
 
 static int prepare(struct probe *probe)
 {
+    const struct dns_bpf *skeleton = probe->loader.skeleton;
+
+    probe->state = probe->peer_names; /* so that it is closed */
+    probe->peer_names->other_servers = skeleton->bss->other_servers;
     return loader_add_ring(&probe->loader, "answers", on_answer, probe->peer_names);
+}
+
+static void close_dns(struct probe *probe)
+{
+    probe->peer_names->other_servers = NULL;
 }
 
 static void on_tally(struct probe *probe, const struct tally_key *key, const struct tally *growth,
@@ -116,4 +125,5 @@ const struct probe_type dns_probe = {
     .prepare = prepare,
     .tick = tick,
     .read = sweep,
+    .close = close_dns,
 };

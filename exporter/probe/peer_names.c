@@ -4,6 +4,7 @@
 #include <resolv.h>
 #include <uthash.h>
 
+#include "bpf/dns.h"
 #include "exporter/base/cleanup.h"
 #include "exporter/base/text.h"
 
@@ -86,6 +87,15 @@ const char *peer_names_find(const struct peer_names *names, uint64_t cgroup, con
     const struct peer_name *found = find(names, &key);
 
     return found ? found->name : "";
+}
+
+bool peer_names_is_server(const struct peer_names *names, uint64_t cgroup,
+                          const struct endpoint *peer)
+{
+    uint64_t key = key_of_peer(cgroup, peer);
+
+    return peer->port == NS_DEFAULTPORT ||
+           (names->other_servers && names->other_servers[key % DNS_OTHER_SERVERS] == key);
 }
 
 void peer_names_done(struct peer_names *names)

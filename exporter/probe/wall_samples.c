@@ -11,8 +11,6 @@
 
 #include "bpf/offcpu.skel.h"
 
-enum { DNS_PORT = 53 };
-
 static struct wall_reader *wall_of(const struct probe *probe)
 {
     return ((struct offcpu_reader *)probe->state)->wall;
@@ -148,7 +146,7 @@ static struct connection *connection_of(const struct probe *probe, const struct 
         return NULL;
     *connection = (struct connection){
         /* musl asks its servers from a socket that is not connected. */
-        .is_lookup = target->peer.port == DNS_PORT ||
+        .is_lookup = peer_names_is_server(probe->peer_names, wait->header.cgroup, &target->peer) ||
                      (!is_tcp && !target->peer.port && kind_of_call(target->call) == CALL_POLL &&
                       probe_measures(probe, wait->header.cgroup)->totals[TOTAL_DNS_QUERIES]),
         .is_new = target->flags & TARGET_NEW,

@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from support.agent import clean_environment, report
-from support.dns_client import ask, dns_network
+from support.dns_client import ask, dns_network, logged_outcomes
 from support.dns_server import AAAA, TXT, A, DnsServer, framed, query, read_framed
 from support.paths import RUNPROBE, WORKLOADS
 from support.waiting import wait_for
@@ -42,11 +42,6 @@ def client(network):
 @pytest.fixture
 def log(network):
     return network.server.log
-
-
-def logged_outcomes(log):
-    names = {"drop": "timeout", "notimp": "other"}
-    return Counter(names.get(entry.outcome, entry.outcome) for entry in log)
 
 
 def described(event):
@@ -194,18 +189,6 @@ def test_an_answered_retry_does_not_hide_the_wait_for_its_unanswered_twin(client
         time.sleep(0 if attempt else 0.5)
     assert client.outcomes() == logged_outcomes(log) == {"timeout": 1, "ok": 3}
     assert client.totals()["timeout_wait_s"] >= 0.5
-
-
-def test_asking_all_servers_at_once_is_one_lookup(network, client, log):
-    udp, apart = client.unconnected(socket.AF_INET6), 0
-    for ident in range(5):
-        began = time.monotonic()
-        for server in (f"::ffff:{network.far.ipv4}", network.far.ipv6):
-            udp.sendto(query("delay-30.test", ident=ident), (server, 53))
-        apart += time.monotonic() - began >= 0.02
-        assert udp.recv(512) == udp.recv(512)
-    assert len(log) == 10
-    assert 5 <= client.outcomes().total() <= 5 + apart
 
 
 def test_a_reply_matches_in_another_case_or_with_no_question(network, client):

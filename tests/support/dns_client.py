@@ -22,6 +22,11 @@ def outcomes_of(pod):
     return counts
 
 
+def logged_outcomes(log):
+    names = {"drop": "timeout", "notimp": "other"}
+    return Counter(names.get(entry.outcome, entry.outcome) for entry in log)
+
+
 def ask(connected, name, **options):
     connected.send(query(name, **options))
     return connected.recv(65535)
@@ -58,10 +63,10 @@ class Client:
         made.settimeout(60)
         return made
 
-    def resolve(self, *names, server=None, settings=""):
+    def resolve(self, *names, server=None, settings="", program=WORKLOADS / "resolve"):
         """How many addresses the C library finds for each name."""
         conf = f"nameserver {server or self._far.ipv4}\n{settings}"
-        command = self._near.wrap([WORKLOADS / "resolve", *names], conf)
+        command = self._near.wrap([program, *names], conf)
         return [*map(int, self.pod.main.run(*command).split())]
 
     def outcomes(self):

@@ -67,19 +67,20 @@ class Logged:
 
 
 class DnsServer:
-    """Use as a context manager. It serves UDP and TCP on all of a namespace's addresses.
+    """Use as a context manager. It serves UDP and TCP on one or all of a namespace's addresses.
 
     Names resolve to that namespace. `rename` maps a name to the one whose labels are obeyed.
     `sockets` makes its sockets, if they are to belong to a cgroup.
     """
 
-    def __init__(self, namespace, port=53, rename=lambda name: name, sockets=None):
+    def __init__(self, namespace, port=53, rename=lambda name: name, sockets=None, address="::"):
         self.log, self.rename = [], rename
         self._namespace, self._port, self._sockets = namespace, port, sockets or namespace
-        self._open, self._threads = [], []
+        self._address, self._open, self._threads = address, [], []
 
     def __enter__(self):
         udp, tcp = self._bind(socket.SOCK_DGRAM), self._bind(socket.SOCK_STREAM)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_FASTOPEN, 16)
         tcp.listen()
         self._start(self._serve_udp, udp)
         self._start(self._serve_tcp, tcp)
@@ -98,7 +99,7 @@ class DnsServer:
         bound = self._sockets.socket(socket.AF_INET6, kind)
         self._open.append(bound)
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        bound.bind(("::", self._port))
+        bound.bind((self._address, self._port))
         return bound
 
     def _start(self, work, *arguments):

@@ -1,24 +1,8 @@
 /* Another tool's cgroup_skb program: counts a cgroup's packets, both ways, until input ends. */
 #include <fcntl.h>
-#include <linux/bpf.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#define BPF(command, ...) call_bpf(command, &(union bpf_attr){__VA_ARGS__})
-
-static int call_bpf(int command, union bpf_attr *attr)
-{
-    int result = (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
-
-    if (result < 0) {
-        perror("bpf");
-        exit(1);
-    }
-    return result;
-}
+#include "tests/workloads/bpf_call.h"
 
 static void attach_counter(int cgroup, int map, enum bpf_attach_type hook)
 {

@@ -65,6 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     assert(dns_name_size(&head) == name_size && dns_name_size(&other) == name_size);
     check_text(&head, name_size, dots);
+    assert(dns_is_stub_query(&head, size) == dns_is_stub_query(&other, size));
+    assert(name_size || !dns_is_stub_query(&head, size));
     if (!name_size)
         return 0;
     const uint8_t *type = data + DNS_HEADER_SIZE + name_size;
