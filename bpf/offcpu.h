@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bpf/calls.h"
+#include "bpf/remote_fs.h"
 #include "bpf/wall.h"
 
 /* A tally's kind. The first four are the common ones, whose brief waits stay in the thread's slot.
@@ -18,19 +19,6 @@ enum wait_reason {
 #define COMMON_REASONS 4
 #define BRIEF_BUCKETS 9 /* up to 2^-10 s */
 #define BRIEF_WAIT_NS 976562
-
-enum remote_fs {
-    FS_NONE,
-    FS_FUSE,
-    FS_NFS,
-    FS_CEPH,
-    FS_SMB,
-    FS_9P,
-    FS_LUSTRE,
-    FS_GPFS,
-    FS_BEEGFS,
-    FS_COUNT
-};
 
 /* Who had the CPU that a thread queued for. */
 enum holder {

@@ -9,6 +9,7 @@
 #include "bpf/offcpu.h"
 
 #define PREFIX_SIZE 24
+#define SYMBOL_SIZE 128
 
 /* What a kernel function says of a wait inside it. Remote file systems are their enum remote_fs. */
 enum clue { CLUE_NONE, CLUE_DISK = FS_COUNT, CLUE_MEMORY, CLUE_PAGE_WAKER };
@@ -24,7 +25,7 @@ struct clue_rule {
         prefix, sizeof(prefix) - 1, clue                                                           \
     }
 
-/* The first match counts. */
+/* The first match counts: for the function's name, or else for its "[module]". */
 static const struct clue_rule clue_rules[] = {
     RULE("fuse_dev_", CLUE_NONE), /* a FUSE server waiting for work */
     RULE("fuse_", FS_FUSE),
@@ -62,12 +63,26 @@ static const struct clue_rule clue_rules[] = {
     RULE("wb_wait_for_completion", CLUE_DISK),
     RULE("submit_bio_wait", CLUE_DISK),
     RULE("wake_page_function", CLUE_PAGE_WAKER),
+    RULE("[wekafs", FS_WEKA),
+    RULE("[lustre]", FS_LUSTRE),
+    RULE("[mmfs", FS_GPFS),
+    RULE("[beegfs]", FS_BEEGFS),
+    RULE("[panfs]", FS_PANFS),
+    RULE("[openafs]", FS_AFS),
+    RULE("[kafs]", FS_AFS),
+    RULE("[orangefs]", FS_ORANGEFS),
+    RULE("[scatefs]", FS_OTHER),
 };
 
 struct symbol {
     __u64 words[PREFIX_SIZE / 8];
 };
 
+struct symbol_text {
+    char text[SYMBOL_SIZE];
+};
+
+BPF_TABLE(symbol_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct symbol_text, 1, 0);
 BPF_TABLE(clues, BPF_MAP_TYPE_LRU_HASH, __u64, __u32, 1024, 0);
 
 __noinline int rule_matches(const struct symbol *symbol, __u64 index)
@@ -85,22 +100,34 @@ __noinline int rule_matches(const struct symbol *symbol, __u64 index)
     return difference == 0;
 }
 
+__noinline __u32 clue_of_name(const struct symbol_text *name, __u64 at)
+{
+    struct symbol symbol = {};
+
+    if (!name || at >= SYMBOL_SIZE)
+        return CLUE_NONE;
+    bpf_probe_read_kernel_str(symbol.words, sizeof(symbol), name->text + at);
+    for (__u64 i = 0; i < sizeof(clue_rules) / sizeof(clue_rules[0]); i++)
+        if (rule_matches(&symbol, i))
+            return clue_rules[i].clue;
+    return CLUE_NONE;
+}
+
 /* Naming an address takes microseconds, so it is done once for each. */
 __noinline __u32 clue_at(__u64 address)
 {
     static const char format[] = "%ps";
-    __u32 *known = bpf_map_lookup_elem(&clues, &address), clue = CLUE_NONE;
-    struct symbol symbol = {};
+    __u32 *known = bpf_map_lookup_elem(&clues, &address);
 
     if (known)
         return *known;
-    bpf_snprintf((char *)symbol.words, sizeof(symbol), format, &address, sizeof(address));
-    for (__u64 i = 0; i < sizeof(clue_rules) / sizeof(clue_rules[0]); i++) {
-        if (rule_matches(&symbol, i)) {
-            clue = clue_rules[i].clue;
-            break;
-        }
-    }
+    struct symbol_text *name = bpf_map_lookup_elem(&symbol_scratch, &(__u32){0});
+    if (!name || bpf_snprintf(name->text, SYMBOL_SIZE, format, &address, sizeof(address)) < 0)
+        return CLUE_NONE;
+    __u32 clue = clue_of_name(name, 0);
+    for (__u64 at = 0; clue == CLUE_NONE && at < SYMBOL_SIZE && name->text[at]; at++)
+        if (name->text[at] == '[')
+            clue = clue_of_name(name, at);
     bpf_map_update_elem(&clues, &address, &clue, BPF_ANY);
     return clue;
 }
@@ -111,27 +138,11 @@ __noinline __u32 clue_of_page(__u64 page)
 
     if (!mapping || (__u64)mapping & 3) /* anonymous, or in the swap cache */
         return CLUE_NONE;
-    switch ((__u32)BPF_CORE_READ(mapping, host, i_sb, s_magic)) {
-    case 0x65735546:
-        return FS_FUSE;
-    case 0x6969:
-        return FS_NFS;
-    case 0x00c36400:
-        return FS_CEPH;
-    case 0xff534d42:
-    case 0xfe534d42:
-        return FS_SMB;
-    case 0x01021997:
-        return FS_9P;
-    case 0x0bd00bd0:
-        return FS_LUSTRE;
-    case 0x47504653:
-        return FS_GPFS;
-    case 0x19830326:
-        return FS_BEEGFS;
-    default:
-        return CLUE_DISK;
-    }
+    struct super_block *mount = BPF_CORE_READ(mapping, host, i_sb);
+    __u32 fs = remote_fs_of(BPF_CORE_READ(mount, s_magic), BPF_CORE_READ(mount, s_type, fs_flags),
+                            BPF_CORE_READ(mount, s_flags));
+
+    return fs ?: CLUE_DISK;
 }
 
 /*

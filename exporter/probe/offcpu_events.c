@@ -11,7 +11,8 @@ const enum reason reason_of_wait[WAIT_REASONS] = {
 };
 
 const char *const remote_fs_names[FS_COUNT] = {
-    "", "fuse", "nfs", "ceph", "smb", "9p", "lustre", "gpfs", "beegfs",
+    "",     "fuse",   "nfs",    "ceph",  "smb", "9p",       "lustre",
+    "gpfs", "beegfs", "wekafs", "panfs", "afs", "orangefs", "network",
 };
 
 static const struct {

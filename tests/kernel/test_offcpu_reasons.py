@@ -2,7 +2,12 @@
 
 import contextlib
 import os
+import re
+import select
+import stat
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
@@ -253,3 +258,22 @@ def test_a_slow_nfs_mount_is_remote_fs_and_no_disk(node, check, slow_nfs, mode, 
     truth = run_waiter(pod.main, mode, slow_nfs / name)
     report = check(pod, "remote_fs", truth["blocked"])
     assert report["filesystems"][0]["name"] == "nfs"
+
+
+@pytest.mark.guest_only
+def test_a_file_system_is_known_by_its_module(node, tmp_path, tolerance):
+    """A mount waits for OrangeFS's daemon, which has opened its device and never answers."""
+    subprocess.run(["modprobe", "orangefs"], check=True)
+    major = re.search(r"(\d+) pvfs2-req", Path("/proc/devices").read_text())[1]
+    os.mknod(device := tmp_path / "device", stat.S_IFCHR | 0o600, os.makedev(int(major), 0))
+    pod, mount = node.pod(), ["mount", "-i", "-t", "pvfs2", "tcp://localhost/data", tmp_path]
+    with open(os.open(device, os.O_RDWR | os.O_NONBLOCK), "rb") as requests:
+        process = pod.main.spawn(*mount)
+        assert select.select([requests], [], [], 120)[0]
+        began = time.monotonic()
+        time.sleep(2)
+        process.kill()
+        waited_s = time.monotonic() - began
+        process.wait(120)
+    waits = {row["name"]: row["wait_s"] for row in pod.finish()["filesystems"]}
+    assert waits["orangefs"] == pytest.approx(waited_s, rel=tolerance)
