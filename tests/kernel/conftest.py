@@ -1,7 +1,7 @@
 import pytest
 
 from support.guest import GUEST
-from support.node import run_node
+from support.node import MANY_PODS, run_node
 
 
 def pytest_collection_modifyitems(config, items):
@@ -15,7 +15,7 @@ def pytest_collection_modifyitems(config, items):
 def shared_node(request, tmp_path_factory):
     """One agent for many tests: with a pod's namespaces and capabilities, then as plain root."""
     directory = tmp_path_factory.mktemp("node")
-    env = {"RUNPROBE_EVENTS_STUCK": "3s"}
+    env = MANY_PODS | {"RUNPROBE_EVENTS_STUCK": "3s"}
     with run_node(directory, as_pod=request.param == "pod", env=env) as node:
         assert " is off" not in node.agent.log
         yield node
@@ -30,7 +30,7 @@ def node(shared_node):
 @pytest.fixture(scope="module")
 def pod_node(tmp_path_factory):
     """An agent with a pod's namespaces and capabilities, whose pods outweigh other tests'."""
-    env = {"RUNPROBE_EVENTS_STUCK": "3s"}
+    env = MANY_PODS | {"RUNPROBE_EVENTS_STUCK": "3s"}
     with run_node(tmp_path_factory.mktemp("node"), env=env) as node:
         assert " is off" not in node.agent.log
         node.root.set_cpu_weight(100)

@@ -11,7 +11,7 @@ from support import cgroups, netns
 from support.agent import Agent
 from support.dns_client import ask, bpftool, dns_network, pending_maps
 from support.dns_server import DnsServer, framed, query
-from support.node import run_node
+from support.node import MANY_PODS, run_node
 from support.paths import WORKLOADS
 from support.pod_sockets import PodSockets
 from support.waiting import wait_for
@@ -32,7 +32,8 @@ MALFORMED = [
 
 @pytest.fixture(scope="module")
 def shared_network(tmp_path_factory):
-    with run_node(tmp_path_factory.mktemp("node"), *DNS_ONLY) as node, dns_network(node) as network:
+    directory = tmp_path_factory.mktemp("node")
+    with run_node(directory, *DNS_ONLY, env=MANY_PODS) as node, dns_network(node) as network:
         yield network
 
 

@@ -10,6 +10,8 @@ from support.fake_apiserver import FakeApiServer, finished, polyaxon_pod
 from support.waiting import wait_for
 
 NODE_NAME = "node-1"
+# For an agent that tests share: each pod has a namespace, whose series must stay apart.
+MANY_PODS = {"RUNPROBE_LIMITS_SERIES": 1_000_000}
 
 
 def pod_cgroup(root, manifest):
