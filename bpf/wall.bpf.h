@@ -8,6 +8,7 @@
 #include "bpf/thread_slot.bpf.h"
 #include "bpf/wall_place.bpf.h"
 #include "bpf/wall_target.bpf.h"
+#include "bpf/wall_turns.bpf.h"
 
 #define UNSEEN_TICKS 16
 #define LARGEST_KERNEL_STACK 0x8000
@@ -21,10 +22,22 @@ struct wait_parts {
     __u32 reason, holder;
 };
 
+static __always_inline void see_place(const struct thread_slot *slot, __u64 now, __u64 flags)
+{
+    if (send_place(slot->cgroup, now, flags) && !slot->trail.is_no_loop)
+        start_watching_turns(slot->tid);
+}
+
+static __always_inline void see_turns(const struct thread_slot *slot, __u64 now, bool sleeps)
+{
+    if (!slot->trail.is_no_loop)
+        look_for_turns(slot->tid, slot->cgroup, now, sleeps);
+}
+
 static __always_inline void see_running(struct thread_slot *slot, __u64 now, __u64 flags)
 {
     slot->trail.seen_running = now >> TICK_SHIFT;
-    send_place(slot->cgroup, now, PLACE_RUNNING | flags);
+    see_place(slot, now, PLACE_RUNNING | flags);
 }
 
 static __always_inline bool can_spare_look(const struct trail *trail, __u64 now)
@@ -45,7 +58,7 @@ static __always_inline void see_sleeping(struct thread_slot *slot, struct task_s
     bool is_known = known->spots_seen >> trail->spot % 64 & 1;
     if (is_known && !can_spare_look(trail, now))
         return;
-    send_place(slot->cgroup, now, 0);
+    see_place(slot, now, 0);
     trail->spot = spot_at(known);
     trail->was_looked_at = true;
     trail->debt += is_known ? LOOK_AT_KNOWN_PLACE : LOOK_AT_NEW_PLACE;
@@ -70,6 +83,8 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
     /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
     else if ((__u16)((now >> TICK_SHIFT) - trail->seen_running) > UNSEEN_TICKS << trail->level)
         see_running(slot, now, 0);
+    if (trail->spot)
+        see_turns(slot, now, true);
 }
 
 static __always_inline void send_end(const struct thread_slot *slot, struct task_struct *task,
@@ -79,6 +94,7 @@ static __always_inline void send_end(const struct thread_slot *slot, struct task
 
     end.header = (struct sample_header){SAMPLE_END, slot->tid, slot->cgroup, now};
     end.wait_status = task->exit_code;
+    bpf_map_delete_elem(&turn_watches, &end.header.tid);
     /* One that lived between two ticks is in no chain. */
     if (slot->trail.level != TICKS_OFF && next_tick(slot->trail.born_ns, slot->trail.level) <= now)
         send_sample(&end, sizeof(end));
@@ -170,6 +186,7 @@ int rp_wall_sample(void *ctx)
     __u64 now = task->se.cfs_rq->rq->clock;
     if (next_tick(now - wall_config.jiffy_ns, trail->level) <= now)
         see_running(slot, now, in_user ? 0 : PLACE_IN_KERNEL);
+    see_turns(slot, now, false);
     return 0;
 }
 

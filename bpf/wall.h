@@ -48,12 +48,21 @@ struct trail {
     __u32 was_looked_at : 1;
     __u16 seen_running;      /* the low bits of the tick's period */
     __u8 user_us, system_us; /* the low bits, at the last timer */
-    __u32 pid, parent;
+    __u32 pid;
+    __u32 parent : 24;
+    __u32 is_no_loop : 8; /* written by user space */
     __u64 born_ns;
     __u64 parent_cpu_ns; /* at that time */
 };
 
-enum sample_type { SAMPLE_WAIT, SAMPLE_END, SAMPLE_PLACE, SAMPLE_CODE, SAMPLE_MAPPING };
+enum sample_type {
+    SAMPLE_WAIT,
+    SAMPLE_END,
+    SAMPLE_PLACE,
+    SAMPLE_CODE,
+    SAMPLE_MAPPING,
+    SAMPLE_TURN
+};
 
 struct sample_header {
     __u32 type;
@@ -133,6 +142,20 @@ struct place_sample {
     __u64 first_argument;
     __u64 native[NATIVE_FRAMES]; /* the instruction, then what may be its callers */
     struct python_frame python[PYTHON_FRAMES];
+};
+
+/* For each frame: its outermost `for` loops, and then the frame itself. */
+#define TURN_COUNTERS 4
+#define FRAME_COUNTER (TURN_COUNTERS - 1)
+
+/* A Python loop went round, by the header's time. */
+struct turn_sample {
+    struct sample_header header;
+    __u64 code, length_ns;
+    __u16 least, most; /* of the instructions that its frame was seen at, in pairs of bytes */
+    __u16 turns;
+    __u8 order;    /* its frame's depth times TURN_COUNTERS, plus its counter */
+    __u8 is_first; /* so its length is unknown */
 };
 
 #define CODE_TEXT_SIZE 256

@@ -175,6 +175,7 @@ __noinline int look_up_mapping(__u64 frame)
     return true;
 }
 
+/* True if the thread is in Python code. */
 __noinline int send_place(__u64 cgroup, __u64 now, __u64 flags)
 {
     struct place_search *search = scratch_of(&place_scratch);
@@ -186,7 +187,7 @@ __noinline int send_place(__u64 cgroup, __u64 now, __u64 flags)
         return 0;
     struct place_sample *place = &search->place;
     place->header = (struct sample_header){SAMPLE_PLACE, task->pid, cgroup, now};
-    place->space = scramble(task->tgid ^ code_generation << 48) ^ task->self_exec_id;
+    place->space = current_space();
     place->call = (__s32)user->SYSCALL_NUMBER;
     place->flags = flags;
     place->first_argument = user->FIRST_ARGUMENT;
@@ -213,5 +214,5 @@ __noinline int send_place(__u64 cgroup, __u64 now, __u64 flags)
     if (frames <= PYTHON_FRAMES)
         send_sample(place, __builtin_offsetof(struct place_sample, python) +
                                frames * sizeof(*place->python));
-    return 0;
+    return frames > 0;
 }

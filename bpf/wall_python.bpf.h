@@ -159,6 +159,15 @@ __noinline int python_send_code(void)
     return *sent == walk->found.code;
 }
 
+/* In bytes. `at` is the frame's word for it. */
+static __always_inline __u64 instruction_of(const struct python_layout *layout, __u64 code,
+                                            __u64 at)
+{
+    if (!layout->frame_size)
+        return at - code - layout->code_size;
+    return (__s32)at * (layout->minor_version == 10 ? 2LL : 1LL);
+}
+
 enum { WALK_ENDED, WALK_SKIPPED, WALK_FOUND };
 
 __noinline int python_next_frame(void)
@@ -173,10 +182,7 @@ __noinline int python_next_frame(void)
     __u64 code = untagged(WORD_AT(walk, layout->code)), at = WORD_AT(walk, layout->instruction);
 
     walk->frame = WORD_AT(walk, layout->previous);
-    if (!layout->frame_size)
-        walk->found.instruction = at - code - layout->code_size;
-    else
-        walk->found.instruction = (__s32)at * (layout->minor_version == 10 ? 2LL : 1LL);
+    walk->found.instruction = instruction_of(layout, code, at);
 
     struct recent_code *recent =
         cached(&recent_codes, walk->space + scramble(code) % RECENT_CODES_OF_SPACE, RECENT_CODES);
@@ -226,17 +232,29 @@ static __always_inline __u32 interpreter_flags(const struct python_walk *walk,
     return is_gil(futex - 72, interpreter) || is_gil(futex - 64, interpreter) ? PLACE_GIL : 0;
 }
 
+static __always_inline __u64 current_space(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    return scramble(task->tgid ^ code_generation << 48) ^ task->self_exec_id;
+}
+
+static __always_inline bool begin_walk(struct python_walk *walk, __u64 cgroup, __u64 now)
+{
+    walk->cgroup = cgroup;
+    walk->space = current_space();
+    walk->lately = now >> LATELY_SHIFT;
+    return find_python_state(walk);
+}
+
 /* Returns how many frames `place` now has. */
 static __always_inline __u64 read_python_frames(struct place_sample *place)
 {
     struct python_walk *walk = scratch_of(&walk_scratch);
     __u64 count = 0;
 
-    if (!walk || !find_python_state(walk))
+    if (!walk || !begin_walk(walk, place->header.cgroup, place->header.time_ns))
         return 0;
-    walk->cgroup = place->header.cgroup;
-    walk->space = place->space;
-    walk->lately = place->header.time_ns >> LATELY_SHIFT;
     place->flags |= interpreter_flags(walk, place);
     for (; count < PYTHON_FRAMES; count++) {
         int step = python_next_frame();

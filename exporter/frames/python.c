@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 #include <utf8proc.h>
+#include <zlib.h>
 
 #include "exporter/base/text.h"
 #include "exporter/frames/line_table.h"
@@ -15,6 +16,10 @@ struct python_code {
     struct frame frame;
     struct meaning meaning;
     bool is_plumbing; /* it only starts a thread or a program */
+    /* From the stacks that it was seen in. */
+    uint8_t training;
+    bool is_part_of_a_step;
+    uint32_t hash;
     struct line_table lines;
     UT_hash_handle hh;
     uint8_t line_bytes[];
@@ -52,7 +57,7 @@ static void name_code(struct python_code *code, const struct python_codes *codes
     TEXT_COPY(code->frame.file, module);
 }
 
-static const struct python_code *find_code(const struct python_codes *codes, uint64_t key)
+static struct python_code *find_code(const struct python_codes *codes, uint64_t key)
 {
     struct python_code *code = NULL;
 
@@ -73,6 +78,7 @@ bool python_codes_add(struct python_codes *codes, const struct code_sample *samp
     if (!code)
         return false;
     code->key = sample->code;
+    code->hash = crc32(sample->first_line, sample->line_table, table_size);
     name_code(code, codes, sample);
     memcpy(code->line_bytes, sample->line_table, table_size);
     code->lines = (struct line_table){code->line_bytes, table_size, sample->minor_version,
@@ -97,7 +103,7 @@ void python_codes_forget(struct python_codes *codes)
 }
 
 struct known_frame {
-    const struct python_code *code;
+    struct python_code *code;
     int64_t instruction;
 };
 
@@ -129,6 +135,54 @@ static void condense(const struct known_frame *frames, size_t count, char stack[
     }
 }
 
+static void learn_parts(const struct known_frame *frames, size_t count)
+{
+    enum training training = TRAINS_NOT;
+    bool is_part = false;
+
+    for (const struct known_frame *frame = frames; frame < frames + count; frame++) {
+        const struct meaning *meaning = &frame->code->meaning;
+
+        if (meaning->phase == PHASE_OPTIMIZER)
+            training = TRAINS_OPTIMIZER;
+        else if (meaning->phase == PHASE_BACKWARD || meaning->traits & TRAIT_TRAINS)
+            training = MAX(training, TRAINS_BACKWARD);
+        frame->code->training = MAX(frame->code->training, training);
+    }
+    for (size_t i = count; i-- > 0;) {
+        enum phase phase = frames[i].code->meaning.phase;
+
+        is_part |= phase != PHASE_OTHER && phase != PHASE_IMPORT && phase != PHASE_EVAL;
+        frames[i].code->is_part_of_a_step = is_part;
+    }
+}
+
+bool python_loop_of(const struct python_codes *codes, const struct turn_sample *turn,
+                    struct python_loop *ret_loop)
+{
+    const struct python_code *code = find_code(codes, turn->code);
+    char stack[STACK_SIZE] = "";
+
+    if (!code || code->is_part_of_a_step || (code->frame.in_library && !code->training))
+        return false;
+    struct frame frame = code->frame;
+    *ret_loop = (struct python_loop){
+        {code->hash, turn->order, turn->least, turn->most},
+        code->training,
+        .is_exact = turn->order % TURN_COUNTERS != FRAME_COUNTER,
+        .turns = 1 + turn->is_first,
+        .quick_turns = MAX(turn->turns, 1) - 1,
+        .first_end_ns = turn->header.time_ns,
+    };
+    if (!turn->is_first)
+        python_loop_add_time(ret_loop, turn->length_ns);
+    frame.line = line_table_find(&code->lines, 2L * turn->least);
+    if (!codes->withholds_names)
+        stack_append(stack, &frame);
+    TEXT_COPY(ret_loop->frame, stack);
+    return true;
+}
+
 struct place *python_place(const struct python_codes *codes, const struct python_frame *frames,
                            size_t count)
 {
@@ -138,13 +192,15 @@ struct place *python_place(const struct python_codes *codes, const struct python
     size_t known_count = 0;
 
     for (size_t i = 0; i < MIN(count, PYTHON_FRAMES); i++) {
-        const struct python_code *code = find_code(codes, frames[i].code);
+        struct python_code *code = find_code(codes, frames[i].code);
         head.traits |= code ? code->meaning.traits : 0;
         if (code && !code->is_plumbing)
             known[known_count++] = (struct known_frame){code, (int64_t)frames[i].instruction};
     }
     if (!known_count)
         return NULL;
+    learn_parts(known, known_count);
+    head.minor_version = known[0].code->lines.minor_version;
     head.traits |= known[0].code->meaning.innermost_traits;
     for (size_t i = known_count; i-- > 0;)
         head.phase = phase_within(head.phase, known[i].code->meaning.phase);

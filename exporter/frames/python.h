@@ -21,3 +21,6 @@ void python_codes_forget(struct python_codes *codes);
 /* NULL if none of the frames is known. The caller drops it. */
 struct place *python_place(const struct python_codes *codes, const struct python_frame *frames,
                            size_t count);
+/* One turn of a loop. False for a loop that cannot be a run's steps, such as a loader's. */
+bool python_loop_of(const struct python_codes *codes, const struct turn_sample *turn,
+                    struct python_loop *ret_loop);

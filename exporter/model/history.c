@@ -56,6 +56,7 @@ void history_forget(struct thread_history *thread, uint64_t end_ns)
     }
     free(stretches);
     free(sightings);
+    python_loops_done(&thread->loops);
 }
 
 void history_done(struct thread_history *thread)

@@ -7,7 +7,7 @@
 #include <uthash.h>
 
 #include "exporter/model/breakdown.h"
-#include "exporter/model/stack.h"
+#include "exporter/model/steps.h"
 
 /* What well-known functions on a stack say, beside its phase. */
 enum trait {
@@ -26,6 +26,7 @@ struct place {
     unsigned users;
     enum phase phase;
     enum trait traits;
+    uint8_t minor_version;
     char purpose[24]; /* the function that the thread was started for */
     char stack[];
 };
@@ -109,6 +110,7 @@ struct habits {
         uint8_t kind;
     } last_wakers[REMEMBERED_WAKERS]; /* by signature */
     bool is_known, is_python_thread, is_python;
+    uint8_t python_minor;
     uint64_t stranded_since_ns; /* as a loop; 0 while something works for it */
     uint32_t last_sleep_signature;
     uint64_t last_sleep_ns, last_sleep_cpu_ns;
@@ -138,6 +140,7 @@ struct thread_history {
     struct stretch *stretches;   /* in order, as are the next */
     struct sighting *sightings;  /* while it ran */
     size_t stretch_count, sighting_count;
+    struct python_loops loops; /* in the period */
     struct habits habits;
     UT_hash_handle hh; /* by `tid` */
 };
@@ -149,6 +152,8 @@ struct pod_history {
     size_t tick_count;
     uint64_t start_ns, end_ns;
     uint64_t stuck_ns;
+    uint64_t clock_lag_ns; /* of the scheduler's clock, behind the monotonic one */
+    size_t most_threads;
     double idle_cpus;    /* on the node, on average */
     uint64_t busiest_ns; /* the most CPU time that a loop's family has had */
 };

@@ -73,7 +73,8 @@ enum merge {
     MERGE_BUCKETS, /* `index` is an enum histogram_kind */
     MERGE_WALL,    /* rows of the wall account, whose fields are withheld one by one */
     MERGE_RANKS,
-    MERGE_MORE, /* the totals for which a span had no attribute left */
+    MERGE_LOOPS, /* whose frames are withheld as stacks are */
+    MERGE_MORE,  /* the totals for which a span had no attribute left */
 };
 
 /* One bit each. What has none is never exported. */

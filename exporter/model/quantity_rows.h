@@ -100,7 +100,9 @@
     ROW("runprobe.loop.thread", LATEST, OPEN) ROW("runprobe.pod.addresses", LATEST, ADDRESSES) \
     ROW("runprobe.not_measured.frames", LATEST, OPEN) ROW("runprobe.more", MORE, OPEN) \
     ROW("runprobe.wall.losses", WALL, OPEN) ROW("runprobe.wall.rows", WALL, OPEN) \
-    ROW("runprobe.wall.ranks", RANKS, OPEN) \
+    ROW("runprobe.wall.ranks", RANKS, OPEN) ROW("runprobe.python.loops", LOOPS, OPEN) \
+    ROW("runprobe.python.version", LATEST, OPEN) ROW("runprobe.most_threads", LATEST, OPEN) \
+    ROW("runprobe.course", NONE, OPEN) \
     ROW("runprobe.pod.created_unix_nano", LATEST, OPEN) \
     ROW("runprobe.pod.scheduled_unix_nano", LATEST, OPEN) \
     ROW("runprobe.pod.started_unix_nano", LATEST, OPEN) \

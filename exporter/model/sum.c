@@ -94,6 +94,8 @@ static void add_attr(struct sum *sum, const struct attr *attr, bool latest)
         add_total(sum, row, attr);
     } else if (merge == MERGE_WALL && attr->type == ATTR_STRING) {
         wall_rows_add_text(&sum->wall_rows, attr->string);
+    } else if (merge == MERGE_LOOPS && attr->type == ATTR_STRING) {
+        python_loops_add_text(&sum->loops, attr->string);
     } else if (merge != MERGE_NONE && attr->type == ATTR_STRING) {
         json_auto_t *json = json_loads(attr->string, 0, NULL);
         if (merge == MERGE_ROWS)
@@ -136,6 +138,7 @@ void sum_add(struct sum *sum, const struct sum *other)
     breakdowns_merge(sum->breakdowns, other->breakdowns);
     wall_rows_merge(&sum->wall_rows, &other->wall_rows);
     rank_times_merge(&sum->ranks, &other->ranks);
+    python_loops_merge(&sum->loops, &other->loops);
     for (size_t i = 0; i < other->histograms.count; i++)
         histograms_add(&sum->histograms, &other->histograms.items[i], &sum->arena);
     sum->arena.failed |= other->arena.failed;
@@ -191,6 +194,8 @@ void sum_to_span(struct sum *sum, struct arena *arena, struct span *span)
             attrs_set_int(arena, attrs, quantities[i].key, (int64_t)sum->totals[i]);
     }
     put_facts(sum, MERGE_LATEST, arena, attrs);
+    attrs_set_string(arena, attrs, "runprobe.python.loops",
+                     python_loops_text(arena, &sum->loops, MAX_JSON_SIZE));
     wall_rows_to_attrs(arena, &sum->wall_rows, true, MAX_JSON_SIZE, attrs);
     attrs_set_string(arena, attrs, "runprobe.wall.ranks",
                      text_of(arena, rank_times_to_json(&sum->ranks)));
@@ -209,6 +214,7 @@ void sum_done(struct sum *sum)
     free(sum->histograms.items);
     wall_rows_done(&sum->wall_rows);
     free(sum->ranks.by);
+    python_loops_done(&sum->loops);
     arena_done(&sum->arena);
     *sum = (struct sum){0};
 }

@@ -24,6 +24,7 @@ struct sum {
     struct histograms histograms;
     struct wall_rows wall_rows;
     struct rank_times ranks;
+    struct python_loops loops;
     size_t replaced; /* texts that still take room in the arena */
     struct arena arena;
 };

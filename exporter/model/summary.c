@@ -6,7 +6,7 @@
 
 #include "exporter/base/clock.h"
 
-enum { MAX_YIELDS = 100000 };
+enum { MAX_YIELDS = 100000, MANY_STRETCHES = 1024, FINEST_PART = 400 };
 
 struct seen_span {
     struct span_id id;
@@ -61,40 +61,57 @@ static void keep_if_worst(struct summary *summary, const struct span_event *even
     attrs_set_all(&summary->arena, &kept->event.attrs, &event->attrs);
 }
 
-/* Beside the sum, it keeps what the span added and when. False without memory. */
-static bool add_to_replica(struct replica *replica, const struct span *span)
+/* Neighbours become one where they are too short for a timeline to tell them apart. */
+static void coarsen(struct replica *replica)
 {
-    const struct sum before = replica->sum, *sum = &replica->sum;
-    size_t count = replica->stretch_count;
-    uint64_t added[SUMMED_COUNT];
+    uint64_t longest_ns = (replica->sum.end_ns - replica->sum.start_ns) / FINEST_PART;
+    struct timed_costs *kept = replica->stretches;
 
-    if (!before.windows || span->start_ns < before.start_ns)
-        replica->first_sequence = attrs_int(&span->attrs, "runprobe.span.sequence", 0);
-    if (span->end_ns >= before.end_ns)
-        replica->ended = attrs_bool(&span->attrs, "runprobe.span.last");
-    sum_add_span(&replica->sum, span);
-    for (int i = 0; i < SUMMED_COUNT; i++)
-        added[i] = sum->totals[i] - before.totals[i];
-    if (added[TOTAL_COST_OF(CAUSE_THROTTLED)] > replica->most_throttled_ns) {
-        replica->most_throttled_ns = added[TOTAL_COST_OF(CAUSE_THROTTLED)];
-        replica->throttling_cores = attrs_number(&span->attrs, "runprobe.limit.cpu_cores", 0);
+    replica_sort_stretches(replica);
+    for (size_t i = 1; i < replica->stretch_count; i++) {
+        if (replica->stretches[i].end_ns - kept->start_ns <= longest_ns)
+            timed_costs_join(kept, &replica->stretches[i]);
+        else
+            *++kept = replica->stretches[i];
     }
+    replica->stretch_count = kept - replica->stretches + 1;
+}
 
-    struct timed_costs stretch = {span->start_ns, span->end_ns,
-                                  (float)seconds_of(sum->observed_ns - before.observed_ns),
-                                  .cpu_s = (float)seconds_of(added[TOTAL_CPU_TIME]),
-                                  .waiting_s = (float)seconds_of(added[TOTAL_WALL + WALL_REPLICA] +
-                                                                 added[TOTAL_WALL + WALL_GPU])};
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
-        stretch.cost_s[cause] = (float)seconds_of(added[TOTAL_COST_OF(cause)]);
+static bool add_stretch(struct replica *replica, const struct timed_costs *stretch)
+{
+    if (replica->stretch_count == MANY_STRETCHES)
+        coarsen(replica);
+    size_t count = replica->stretch_count;
     if ((count & (count - 1)) == 0) {
         struct timed_costs *grown =
-            reallocarray(replica->stretches, count ? 2 * count : 1, sizeof(stretch));
+            reallocarray(replica->stretches, count ? 2 * count : 1, sizeof(*stretch));
         if (!grown)
             return false;
         replica->stretches = grown;
     }
-    replica->stretches[replica->stretch_count++] = stretch;
+    replica->stretches[replica->stretch_count++] = *stretch;
+    return true;
+}
+
+/* Beside the sum, it keeps what the span added and when. False without memory. */
+static bool add_to_replica(struct replica *replica, const struct span *span)
+{
+    struct sum *sum = &replica->sum;
+    struct course course;
+
+    if (!sum->windows || span->start_ns < sum->start_ns)
+        replica->first_sequence = attrs_int(&span->attrs, "runprobe.span.sequence", 0);
+    if (span->end_ns >= sum->end_ns)
+        replica->ended = attrs_bool(&span->attrs, "runprobe.span.last");
+    struct timed_costs added = sum_add_timed(sum, span);
+    if (added.cost_s[CAUSE_THROTTLED] > replica->most_throttled_s) {
+        replica->most_throttled_s = added.cost_s[CAUSE_THROTTLED];
+        replica->throttling_cores = attrs_number(&span->attrs, "runprobe.limit.cpu_cores", 0);
+    }
+    course_divide(&added, attrs_string(&span->attrs, "runprobe.course"), &course);
+    for (size_t i = 0; i < course.count; i++)
+        if (!add_stretch(replica, &course.parts[i]))
+            return false;
     return !sum->arena.failed;
 }
 

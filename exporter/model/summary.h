@@ -2,17 +2,9 @@
 #pragma once
 
 #include "exporter/model/contacts.h"
-#include "exporter/model/sum.h"
+#include "exporter/model/course.h"
 
 enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
-
-/* One span's place in time. */
-struct timed_costs {
-    uint64_t start_ns, end_ns;
-    float observed_s, cpu_s;
-    float waiting_s; /* for other ranks, which may look like a wait for the GPU */
-    float cost_s[CAUSE_COUNT];
-};
 
 /* What `balance` did to a pod, from one span. */
 struct yield {
@@ -29,8 +21,7 @@ struct replica {
     const char *key;
     struct sum sum;
     /* The CPU limit in the span that was throttled most, and that span's cost. */
-    double throttling_cores;
-    uint64_t most_throttled_ns;
+    double throttling_cores, most_throttled_s;
     int64_t first_sequence;
     bool ended;
     struct yield yielded; /* all of them together */
@@ -74,6 +65,8 @@ struct summary {
 int summary_add_span(void *context, const struct span *span);
 /* Orders and totals the replicas. Call once, after the last span. */
 void summary_finish(struct summary *summary);
+/* Puts the earliest first. */
+void replica_sort_stretches(struct replica *replica);
 void summary_done(struct summary *summary);
 
 #define AUTO_SUMMARY __attribute__((cleanup(summary_done))) struct summary

@@ -34,6 +34,13 @@ static int earlier_first(const void *a, const void *b)
     return (left->start_ns > right->start_ns) - (left->start_ns < right->start_ns);
 }
 
+void replica_sort_stretches(struct replica *replica)
+{
+    if (replica->stretch_count > 1)
+        qsort(replica->stretches, replica->stretch_count, sizeof(struct timed_costs),
+              earlier_first);
+}
+
 static void rank_breakdowns(struct sum *sum)
 {
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
@@ -55,9 +62,7 @@ void summary_finish(struct summary *summary)
         ended &= replica->ended;
         sum_add(sum, &replica->sum);
         rank_breakdowns(&replica->sum);
-        if (replica->stretch_count > 1)
-            qsort(replica->stretches, replica->stretch_count, sizeof(struct timed_costs),
-                  earlier_first);
+        replica_sort_stretches(replica);
     }
     rank_breakdowns(sum);
     summary->outline =

@@ -1,6 +1,7 @@
 #include "exporter/model/wall.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/json_text.h"
@@ -30,8 +31,11 @@ void wall_merge(struct wall *into, const struct wall *from, bool detail)
     into->loop_cpu_ns += from->loop_cpu_ns;
     into->loop_sleep_ns += from->loop_sleep_ns;
     into->saw_python |= from->saw_python;
+    into->python_minor = from->python_minor ?: into->python_minor;
+    into->most_threads = MAX(into->most_threads, from->most_threads);
     if (!detail)
         return;
+    python_loops_merge(&into->loops, &from->loops);
     wall_rows_merge(&into->rows, &from->rows);
     rank_times_merge(&into->ranks, &from->ranks);
 }
@@ -39,6 +43,7 @@ void wall_merge(struct wall *into, const struct wall *from, bool detail)
 void wall_done(struct wall *wall)
 {
     wall_rows_done(&wall->rows);
+    python_loops_done(&wall->loops);
     free(wall->ranks.by);
     *wall = (struct wall){0};
 }

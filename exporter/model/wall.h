@@ -1,6 +1,7 @@
 /* The wall account of one pod: each instant of its loop, by class, by phase and by chain. */
 #pragma once
 
+#include "exporter/model/steps.h"
 #include "exporter/model/wall_rows.h"
 
 enum { WALL_MAX_RANKS = 16 };
@@ -17,6 +18,9 @@ struct wall {
     uint64_t loop_cpu_ns, loop_sleep_ns;
     bool saw_python;
     char loop_name[17];
+    uint8_t python_minor;
+    size_t most_threads;
+    struct python_loops loops; /* by the monotonic clock */
     struct wall_rows rows;
     struct rank_times ranks;
 };

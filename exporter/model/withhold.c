@@ -1,6 +1,7 @@
 #include "exporter/model/withhold.h"
 
 #include "exporter/base/log.h"
+#include "exporter/model/steps.h"
 #include "exporter/model/wall_rows.h"
 
 static struct attrs remaining(struct arena *arena, const struct attrs *attrs, enum privacy allowed)
@@ -13,6 +14,9 @@ static struct attrs remaining(struct arena *arena, const struct attrs *attrs, en
 
         if (row && row->merge == MERGE_WALL && attr.type == ATTR_STRING)
             attr.string = wall_rows_withhold(arena, attr.string, allowed);
+        if (row && row->merge == MERGE_LOOPS && attr.type == ATTR_STRING &&
+            !(allowed & PRIVACY_STACKS))
+            attr.string = python_loops_withhold(arena, attr.string);
         if (!row)
             log_debug("%s has no privacy class, and is withheld", attr.key);
         else if (row->privacy & allowed && ARENA_APPEND(arena, kept.items, kept.count))

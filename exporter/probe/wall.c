@@ -12,11 +12,13 @@
 #include "bpf/offcpu.skel.h"
 
 #define READ_INTERVAL_NS (10 * NS_PER_S)
+#define TIME_TO_BECOME_A_LOOP_NS (20 * NS_PER_S)
 
 enum {
     RING_SIZE = 1 << 20,
     SAMPLES_PER_SECOND = 3000, /* the node's budget */
     MAX_SAMPLES_UNREAD = 8192,
+    WATCHED_THREADS = 512,
 };
 
 const struct kernel_need wall_needs[] = {
@@ -53,6 +55,7 @@ void wall_configure(struct probe *probe, const struct btf *btf)
         .jiffy_ns = jiffy_ns(),
     };
     loader_size_map(&probe->loader, "samples", RING_SIZE);
+    loader_size_map(&probe->loader, "turn_watches", WATCHED_THREADS);
 }
 
 /* Of all the node's CPUs together, since it booted. */
@@ -221,6 +224,7 @@ static bool account(const struct probe *probe, struct wall_pod *pod, uint64_t no
     history->ticks = ticks;
     history->tick_count = count;
     history->end_ns = now_ns;
+    history->clock_lag_ns = clock_monotonic_ns() - now_ns;
     history->stuck_ns = probe->options->stuck_ns;
     struct wall *wall = &probe_measures(probe, cgroup)->wall;
     probe->options->sink.account(history, wall);
@@ -237,9 +241,25 @@ static int level_at_age(uint64_t ns)
     return (ns > 8 * NS_PER_S) + (ns > 32 * NS_PER_S) + (ns > 128 * NS_PER_S);
 }
 
-/* Slots that are told to tick faster still wait for the slow tick that they had in mind. */
-static void begin_period(struct offcpu_reader *reader, struct wall_pod *pod, uint64_t now_ns)
+/* Only so many threads' Python loops can be watched, so workers make way. */
+static void choose_to_watch(const struct probe *probe, const struct thread_history *thread,
+                            struct trail *trail, uint64_t now_ns)
 {
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+    bool is_no_loop = thread->habits.ticks_as_loop < 1 && !thread->habits.rank &&
+                      thread->born_ns + TIME_TO_BECOME_A_LOOP_NS < now_ns;
+
+    if (trail->is_no_loop == is_no_loop)
+        return;
+    trail->is_no_loop = is_no_loop;
+    if (is_no_loop && thread->habits.is_python)
+        bpf_map__delete_elem(skeleton->maps.turn_watches, &thread->tid, sizeof(thread->tid), 0);
+}
+
+/* Slots that are told to tick faster still wait for the slow tick that they had in mind. */
+static void begin_period(const struct probe *probe, struct wall_pod *pod, uint64_t now_ns)
+{
+    struct offcpu_reader *reader = probe->state;
     const struct wall_reader *wall = reader->wall;
 
     pod->first_seen_ns = pod->first_seen_ns ?: pod->history.threads->born_ns ?: now_ns;
@@ -253,8 +273,10 @@ static void begin_period(struct offcpu_reader *reader, struct wall_pod *pod, uin
         history_forget(history, now_ns);
         memset(history->times, 0, sizeof(history->times));
         history->has_gaps = false;
-        if (thread->found_in_reading == wall->readings)
-            reader->slots.mapped[thread->slot].trail.level = level;
+        if (thread->found_in_reading != wall->readings)
+            continue;
+        reader->slots.mapped[thread->slot].trail.level = level;
+        choose_to_watch(probe, history, &reader->slots.mapped[thread->slot].trail, now_ns);
     }
 }
 
@@ -303,7 +325,7 @@ void wall_read(struct probe *probe)
         pod->history.idle_cpus =
             (wall->idle_s - idle_before_s) / seconds_of(now_ns - wall->read_at_ns);
         if (account(probe, pod, now_ns))
-            begin_period(reader, pod, now_ns);
+            begin_period(probe, pod, now_ns);
     }
     wall->read_at_ns = now_ns;
     wall->samples_unread = 0;

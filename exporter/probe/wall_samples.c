@@ -32,6 +32,7 @@ static void add_place(struct wall_reader *wall, struct wall_thread *thread,
     libraries_name(&wall->libraries, sample->space, sample->native, &sighting);
     if (sighting.place) {
         thread->history.habits.is_python = true;
+        thread->history.habits.python_minor = sighting.place->minor_version;
         thread->history.habits.is_python_thread = sighting.place->traits & TRAIT_THREAD;
         memcpy(thread->history.purpose, sighting.place->purpose, sizeof(sighting.place->purpose));
     }
@@ -241,6 +242,13 @@ int wall_on_sample(void *context, void *sample, size_t size)
     struct wall_thread *thread = wall_thread_of(probe, header->cgroup, header->tid, true, NULL);
     if (!thread)
         return 0;
+    if (header->type == SAMPLE_TURN) {
+        struct python_loop loop;
+
+        if (python_loop_of(&wall->codes, sample, &loop))
+            python_loops_add(&thread->history.loops, &loop);
+        return 0;
+    }
     wall->samples_this_second++;
     wall->samples_unread++;
     if (header->type == SAMPLE_PLACE)

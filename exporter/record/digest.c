@@ -76,7 +76,8 @@ void digest_add(struct digest *digest, const struct span *window, size_t max_eve
 
     memcpy(&id, window->span_id.bytes, sizeof(id));
     digest->id = (digest->id ^ id) * UINT64_C(0x9e3779b97f4a7c15) + 1;
-    sum_add_span(&digest->sum, window);
+    struct timed_costs added = sum_add_timed(&digest->sum, window);
+    course_add(&digest->course, &added);
     add_events(digest, window, max_events);
     link_if_worst(digest, window, trouble_in(&digest->sum) - trouble_before_ns);
     keep_application_link(digest, window);
@@ -114,6 +115,9 @@ void digest_to_span(struct digest *digest, const struct trace_id *run, struct ar
     attrs_set_int(&sum->arena, &sum->facts, "runprobe.span.windows", (int64_t)sum->windows);
     cost_ranges_set(sum);
     sum_to_span(sum, arena, &span);
+    attrs_set_string(
+        arena, &span.attrs, "runprobe.course",
+        course_text(arena, &digest->course, python_loops_choose(&sum->loops, sum->observed_ns)));
     for (size_t i = 0; i < digest->event_count; i++)
         if ((event = ARENA_APPEND(arena, span.events, span.event_count)))
             *event = copy_event(arena, &digest->events[i]);

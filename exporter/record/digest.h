@@ -1,7 +1,7 @@
 /* One pod's consecutive window spans, added up into one span. Its memory is bounded. */
 #pragma once
 
-#include "exporter/model/sum.h"
+#include "exporter/model/course.h"
 
 enum { DIGEST_LINKS = 3 };
 
@@ -15,6 +15,7 @@ struct digest_link {
 /* Starts as {0}, and is empty while its sum has no windows. */
 struct digest {
     struct sum sum;
+    struct course course;
     uint64_t id, dropped_events;
     struct span_event *events;
     size_t event_count;

@@ -214,6 +214,37 @@ static void add_rows(struct period *period, struct pod_history *pod, struct wall
     wall_done(&added);
 }
 
+/* Ranks take the same steps, so one stands for all. A launcher's polling is no step. */
+static void add_loops(const struct period *period, struct wall *wall)
+{
+    const struct pod_history *pod = period->scene.pod;
+    const struct thread_history *rank = NULL;
+
+    for (size_t i = 0; i < pod->tick_count; i++) {
+        struct thread_history *thread = period->chains[i].loop.thread;
+
+        if (!thread || thread->habits.ticks_as_loop <= thread->habits.ticks_as_launcher)
+            continue;
+        wall->python_minor = thread->habits.python_minor ?: wall->python_minor;
+        if (!thread->loops.count || (thread->habits.rank && rank))
+            continue;
+        rank = thread->habits.rank ? thread : rank;
+        for (size_t at = 0; at < thread->loops.count; at++)
+            thread->loops.items[at].first_end_ns += pod->clock_lag_ns;
+        python_loops_merge(&wall->loops, &thread->loops);
+        python_loops_done(&thread->loops);
+    }
+}
+
+static void count_threads(struct pod_history *pod, struct wall *wall)
+{
+    size_t alive = 0;
+
+    FOR_EACH_THREAD (thread, pod)
+        alive += thread->in_main_container && is_alive_at(thread, pod->ticks[pod->tick_count / 2]);
+    wall->most_threads = pod->most_threads = MAX(pod->most_threads, alive);
+}
+
 void wall_account(struct pod_history *pod, struct wall *wall)
 {
     __attribute__((cleanup(period_done))) struct period period = {0};
@@ -228,4 +259,6 @@ void wall_account(struct pod_history *pod, struct wall *wall)
     if (learn_turns(&period))
         follow_chains(&period);
     add_rows(&period, pod, wall);
+    add_loops(&period, wall);
+    count_threads(pod, wall);
 }

@@ -37,6 +37,24 @@ static void split_lookups(struct sum *sum)
     put(sum, TOTAL_COST_OF(CAUSE_DNS_SLOW), ns * (1 - share));
 }
 
+static void put_python(const struct window *window, struct sum *sum)
+{
+    const struct wall *wall = &window->measures.wall;
+    char version[16];
+
+    python_loops_merge(&sum->loops, &wall->loops);
+    for (size_t i = 0; i < sum->loops.count; i++)
+        sum->loops.items[i].first_end_ns += window->wall_offset_ns;
+    /* These two look alike from outside. */
+    snprintf(version, sizeof(version), wall->python_minor == 9 ? "3.8 or 3.%d" : "3.%d",
+             wall->python_minor);
+    attrs_set_string(&sum->arena, &sum->facts, "runprobe.python.version",
+                     wall->python_minor ? version : NULL);
+    if (wall->most_threads)
+        attrs_set_int(&sum->arena, &sum->facts, "runprobe.most_threads",
+                      (int64_t)wall->most_threads);
+}
+
 void window_put_wall(const struct window *window, struct sum *sum)
 {
     const struct wall *wall = &window->measures.wall;
@@ -72,6 +90,7 @@ void window_put_wall(const struct window *window, struct sum *sum)
             amounts[amount] = (uint64_t)(scale * (double)amounts[amount]);
     }
     rank_times_merge(&sum->ranks, &wall->ranks);
+    put_python(window, sum);
     attrs_set_string(&sum->arena, &sum->facts, "runprobe.loop.thread", wall->loop_name);
     put(sum, TOTAL_LOOP_CPU, scale * (double)wall->loop_cpu_ns);
     put(sum, TOTAL_LOOP_SLEEP, scale * (double)wall->loop_sleep_ns);

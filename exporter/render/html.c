@@ -206,6 +206,7 @@ int report_write_served_html(const json_t *report, const struct html_zoom *zoom,
         write_finding(report, finding, finding_at + 1, out);
     if (!json_is_null(json_at(report, "verdict/lost_s")))
         html_timelines(report, out);
+    html_steps(report, out);
     html_flame(report, out);
     html_chains(report, out);
     html_tables(report, out);

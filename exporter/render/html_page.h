@@ -48,6 +48,7 @@ const struct cause_style *html_cause(const char *key);
 void html_wall(const json_t *report, FILE *out);
 void html_flame(const json_t *report, FILE *out);
 void html_chains(const json_t *report, FILE *out);
+void html_steps(const json_t *report, FILE *out);
 void html_timelines(const json_t *report, FILE *out);
 void html_tables(const json_t *report, FILE *out);
 void html_histograms(const json_t *report, FILE *out);

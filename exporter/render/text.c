@@ -227,6 +227,7 @@ void report_write_text(const json_t *report, FILE *out)
     text_write_comparison(&terminal, json_at(report, "comparison"));
     write_verdict(&terminal, report);
     text_write_wall(&terminal, json_at(report, "wall"));
+    text_write_steps(&terminal, report);
     json_array_foreach (json_at(report, "findings"), i, item)
         write_finding(&terminal, item, i + 1);
     text_write_top_lines(&terminal, report);

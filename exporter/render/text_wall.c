@@ -111,3 +111,22 @@ void text_write_top_lines(const struct terminal *terminal, const json_t *report)
         top->ns = 0;
     }
 }
+
+void text_write_steps(const struct terminal *terminal, const json_t *report)
+{
+    const json_t *means = json_at(report, "steps/over_time_s");
+    struct steps_words words = steps_words(report);
+    double most_s = json_largest(means);
+
+    if (!words.summary[0])
+        return;
+    terminal_heading(terminal, "Steps");
+    terminal_wrap(terminal, STYLE_PLAIN, "  ", "%s", words.summary);
+    if (!words.slowdown[0] || most_s <= 0)
+        return;
+    terminal_wrap(terminal, STYLE_BAD, "  ", "%s", words.slowdown);
+    fputs("  step time |", terminal->out);
+    for (size_t i = 0; i < json_array_size(means); i++)
+        terminal_level(terminal, json_number_value(json_array_get(means, i)) / most_s);
+    fputs("|\n", terminal->out);
+}

@@ -50,3 +50,12 @@ struct ending {
 
 /* How an attempt ended, as in "Error (status 137, SIGKILL)". Empty if that is not known. */
 struct ending json_ending(const json_t *attempt);
+
+/* Each is "" where there is nothing to say. */
+struct steps_words {
+    char summary[320], slowdown[200];
+};
+
+struct steps_words steps_words(const json_t *report);
+/* 0 for an array with no positive number. */
+double json_largest(const json_t *numbers);

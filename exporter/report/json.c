@@ -163,7 +163,8 @@ static json_t *replica_json(const struct summary *summary, const struct replica 
                "namespace", "k8s.namespace.name", "node", "host.name", "kernel", "os.version");
     COPY_ATTRS(object, &replica->sum.facts, "role", "ml.replica.role", "index", "ml.replica.index",
                "end_reason", "runprobe.pod.end_reason", "exit_code", "runprobe.pod.exit_code",
-               "main_thread", "runprobe.loop.thread");
+               "main_thread", "runprobe.loop.thread", "python", "runprobe.python.version",
+               "thread_count", "runprobe.most_threads");
     set_times(object, replica->sum.start_ns, replica->sum.end_ns, replica->ended);
     json_object_set_new(object, "observed_s", json_real(seconds_of(replica->sum.observed_ns)));
     COPY_ATTRS(limits, &replica->sum.facts, "cpu_cores", "runprobe.limit.cpu_cores", "cpus",
@@ -262,12 +263,13 @@ json_t *report_json(struct summary *summary)
     json_t *findings = findings_json(&diagnosis, &chief_cause);
     COPY_ATTRS(run, &summary->replicas[0].sum.resource, "namespace", "k8s.namespace.name");
     json_t *report =
-        json_pack("{si so sn so so so so s{ss sf si} so}", "schema", REPORT_SCHEMA, "run", run,
-                  "verdict", "wall", run_wall_json(&diagnosis, attempt_of), "findings", findings,
-                  "coverage", coverage_json(&diagnosis, attempt_of), "attempts", attempts,
-                  "timeline", "start", format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
+        json_pack("{si so sn sn sn so so so s{ss sf si} so}", "schema", REPORT_SCHEMA, "run", run,
+                  "verdict", "wall", "steps", "findings", findings, "coverage",
+                  coverage_json(&diagnosis, attempt_of), "attempts", attempts, "timeline", "start",
+                  format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
                   diagnosis.timeline.slot_s * SLOTS_PER_COLUMN, "slots", TIMELINE_COLUMNS,
                   "replicas", replicas_json(&diagnosis, attempt_of));
+    set_wall_and_steps(report, &diagnosis, attempt_of);
     set_evidence(report, summary);
     set_extent(report, summary);
     json_object_set_new(report, "verdict", verdict_json(report, &diagnosis, chief_cause));

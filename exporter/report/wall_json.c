@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/report/steps_json.h"
 #include "exporter/rules/cost_ranges.h"
 #include "exporter/rules/findings.h"
 
@@ -104,12 +105,14 @@ static double lateness(const struct diagnosis *diagnosis, size_t index)
     return (own_s + diagnosis_straggler_s(diagnosis, index)) * (replica_trains(replica) ? 1 : 1e-6);
 }
 
-json_t *run_wall_json(const struct diagnosis *diagnosis, const int *attempt_of)
+void set_wall_and_steps(json_t *report, const struct diagnosis *diagnosis, const int *attempt_of)
 {
     const struct summary *summary = diagnosis->summary;
+    AUTO(free) const struct replica **chosen = calloc(summary->replica_count, sizeof(void *));
+    size_t count = 0;
     AUTO_SUM sum = {0};
 
-    for (int attempt = 1;; attempt++) {
+    for (int attempt = 1; chosen; attempt++) {
         size_t latest = SIZE_MAX;
 
         for (size_t i = 0; i < summary->replica_count; i++)
@@ -118,8 +121,10 @@ json_t *run_wall_json(const struct diagnosis *diagnosis, const int *attempt_of)
                 latest = i;
         if (latest == SIZE_MAX)
             break;
+        chosen[count++] = &summary->replicas[latest];
         sum_add(&sum, &summary->replicas[latest].sum);
     }
     wall_rows_sort(&sum.wall_rows);
-    return wall_json(&sum, true);
+    json_object_set_new(report, "wall", wall_json(&sum, true));
+    json_object_set_new(report, "steps", steps_json(&diagnosis->timeline, &sum, chosen, count));
 }

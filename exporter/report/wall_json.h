@@ -5,4 +5,4 @@
 
 json_t *replica_wall_json(const struct replica *replica, bool with_rows);
 /* Of the replica that the others waited for, in each attempt. */
-json_t *run_wall_json(const struct diagnosis *diagnosis, const int *attempt_of);
+void set_wall_and_steps(json_t *report, const struct diagnosis *diagnosis, const int *attempt_of);

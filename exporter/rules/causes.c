@@ -75,6 +75,29 @@ void describe_cause(struct finding *finding, const struct diagnosis *diagnosis, 
     tell_chain(&subject, diagnosis->observed_s, finding);
 }
 
+/* Only where steps are even, and most of the loss must have fallen within them. */
+static void tell_part_of_step(struct finding *finding, enum cause cause)
+{
+    const struct sum *sum = &finding->replica->sum;
+    const struct python_loop *steps = python_loops_choose(&sum->loops, sum->observed_ns);
+
+    if (!steps || cause == CAUSE_START || cause == CAUSE_EVAL || cause == CAUSE_CHECKPOINT ||
+        cause == CAUSE_DEADLOCK)
+        return;
+    double mean_s = seconds_of(steps->timed_ns) / (double)steps->timed;
+    double lost_s = seconds_of(sum_cost(sum, cause)[ESTIMATE_LIKELY]);
+    double outside_s = seconds_of(sum->observed_ns) - mean_s * (double)steps->turns -
+                       seconds_of(sum->totals[TOTAL_PHASE + PHASE_IMPORT]);
+    size_t used = strlen(finding->summary);
+
+    if (outside_s < lost_s / 2 &&
+        python_loop_quantile_s(steps, 0.25) > mean_s - lost_s / (double)steps->turns / 2)
+        snprintf(finding->summary + used, sizeof(finding->summary) - used,
+                 " That is %s of each %s step.",
+                 DURATION(ns_of(fmin(lost_s / (double)steps->turns, mean_s))),
+                 DURATION(ns_of(mean_s)));
+}
+
 static void find_cause(struct findings *findings, enum cause cause)
 {
     const struct diagnosis *diagnosis = findings->diagnosis;
@@ -96,6 +119,7 @@ static void find_cause(struct findings *findings, enum cause cause)
     struct finding *finding =
         add_finding(findings, cause_kind(cause), causes[cause].title, &summary->replicas[worst]);
     describe_cause(finding, diagnosis, cause, &diagnosis->causes[cause], seconds);
+    tell_part_of_step(finding, cause);
     if (affected > 1)
         add_line(finding->evidence, "%zu of the %zu replicas had the same.", affected,
                  summary->replica_count);

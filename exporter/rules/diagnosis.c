@@ -114,6 +114,7 @@ static void combine_slot(struct diagnosis *diagnosis, int slot, bool find_stragg
     double lead = 0;
     size_t latest =
         find_straggler && !straggling ? find_latest(diagnosis, slot, scratch, &lead) : 0;
+    diagnosis->straggler_at[slot] = straggling ? worst : latest;
     /* What its costs do not explain is its own work. */
     if (lead - total >= LATE_SHARE * slot_s) {
         diagnosis->blames[latest].late_s += lead - total;

@@ -6,8 +6,9 @@
 
 #include "exporter/rules/timeline.h"
 
-/* Of the stragglers' time, from which a second replica is named too. */
+/* Of the stragglers' time, from which a replica has a finding of its own. */
 #define STRAGGLER_LARGE_PART 0.15
+enum { MAX_STRAGGLERS = 7 };
 
 /* Seconds lost, and when. */
 struct loss {
@@ -28,7 +29,8 @@ struct diagnosis {
     double observed_s;
     struct loss causes[CAUSE_COUNT]; /* without the straggler's part, if there is one */
     struct loss straggler;           /* zero unless it is worth a finding */
-    struct blame *blames;            /* for each replica */
+    size_t straggler_at[TIMELINE_SLOTS];
+    struct blame *blames; /* for each replica */
 };
 
 int diagnosis_make(const struct summary *summary, struct diagnosis *diagnosis);

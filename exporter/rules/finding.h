@@ -25,7 +25,7 @@ struct finding {
 
 struct findings {
     const struct diagnosis *diagnosis;
-    struct finding items[CAUSE_COUNT + 3];
+    struct finding items[CAUSE_COUNT + 2 + MAX_STRAGGLERS];
     size_t count;
     double hung_s[CAUSE_COUNT]; /* already told of as a hang */
 };

@@ -18,14 +18,14 @@ static const char *title_of(enum cause cause)
 }
 
 static void describe_late_work(struct finding *finding, const struct diagnosis *diagnosis,
-                               double seconds)
+                               const struct loss *loss, double seconds)
 {
     double error_s = sampling_error_s(&finding->replica->sum, seconds);
 
     finding->seconds[ESTIMATE_LIKELY] = seconds;
     finding->seconds[ESTIMATE_LEAST] = fmax(seconds - error_s, 0);
     finding->seconds[ESTIMATE_MOST] = fmin(seconds + error_s, diagnosis->observed_s);
-    date_finding(finding, diagnosis, &diagnosis->straggler);
+    date_finding(finding, diagnosis, loss);
     add_line(finding->evidence,
              "It waited least for the others, and nothing on its node held it back.");
     SAY(finding->advice,
@@ -33,42 +33,54 @@ static void describe_late_work(struct finding *finding, const struct diagnosis *
         "for a slower CPU or GPU.");
 }
 
-void find_straggler(struct findings *findings)
+static void tell_of(struct findings *findings, size_t replica, const struct loss *loss)
 {
     const struct diagnosis *diagnosis = findings->diagnosis;
-    const struct summary *summary = diagnosis->summary;
-    size_t worst = 0;
+    enum cause cause = own_cause(&diagnosis->blames[replica]);
+    double seconds = loss->seconds;
     char label[128];
 
-    for (size_t i = 0; i < summary->replica_count; i++)
-        worst = diagnosis_straggler_s(diagnosis, i) > diagnosis_straggler_s(diagnosis, worst)
-                    ? i
-                    : worst;
-    enum cause cause = own_cause(&diagnosis->blames[worst]);
-    double seconds = diagnosis->straggler.seconds;
     if (cause != CAUSE_NONE)
-        seconds -= fmin(findings->hung_s[cause], diagnosis->blames[worst].alone_s[cause]);
+        seconds -= fmin(findings->hung_s[cause], diagnosis->blames[replica].alone_s[cause]);
     if (!diagnosis_matters(diagnosis, seconds))
         return;
-
-    struct finding *finding =
-        add_finding(findings, "straggler", "a slow replica", &summary->replicas[worst]);
-    double share = diagnosis_straggler_s(diagnosis, worst) / diagnosis->straggler.seconds;
+    struct finding *finding = add_finding(findings, "straggler", "a slow replica",
+                                          &diagnosis->summary->replicas[replica]);
+    double share = diagnosis_straggler_s(diagnosis, replica) / loss->seconds;
     finding->cause = cause == CAUSE_NONE ? wall_class_names[WALL_COMPUTE] : cause_kind(cause);
     if (cause == CAUSE_NONE)
-        describe_late_work(finding, diagnosis, seconds);
+        describe_late_work(finding, diagnosis, loss, seconds);
     else
-        describe_cause(finding, diagnosis, cause, &diagnosis->straggler, seconds);
+        describe_cause(finding, diagnosis, cause, loss, seconds);
     replica_label(finding->replica, label);
     SAY(finding->title, "One replica held up the rest");
     SAY(finding->summary, "%s was slowed by %s, and the others had to wait for it.%s", label,
         title_of(cause),
         share < 1 - STRAGGLER_LARGE_PART ? " At other times the slowest replica was another." : "");
-    for (size_t i = 0; i < summary->replica_count; i++)
-        if (i != worst && diagnosis_straggler_s(diagnosis, i) >=
-                              STRAGGLER_LARGE_PART * diagnosis->straggler.seconds)
-            add_line(finding->evidence, "%s held up the rest for %s, slowed by %s.",
-                     replica_label(&summary->replicas[i], label),
-                     format_duration(ns_of(diagnosis_straggler_s(diagnosis, i))).text,
-                     title_of(own_cause(&diagnosis->blames[i])));
+}
+
+/* The worst replica's finding takes in the time of those that are too small for their own. */
+void find_straggler(struct findings *findings)
+{
+    const struct diagnosis *diagnosis = findings->diagnosis;
+    struct loss rest = diagnosis->straggler;
+    size_t worst = 0, count = diagnosis->summary->replica_count;
+
+    for (size_t i = 0; i < count; i++)
+        worst = diagnosis_straggler_s(diagnosis, i) > diagnosis_straggler_s(diagnosis, worst)
+                    ? i
+                    : worst;
+    for (size_t i = 0; i < count; i++) {
+        struct loss own = {.seconds = diagnosis_straggler_s(diagnosis, i)};
+
+        if (i == worst || own.seconds < STRAGGLER_LARGE_PART * diagnosis->straggler.seconds ||
+            !diagnosis_matters(diagnosis, own.seconds))
+            continue;
+        for (int slot = 0; slot < TIMELINE_SLOTS; slot++)
+            if (diagnosis->straggler_at[slot] == i)
+                own.by_slot[slot] = TAKE_OR(rest.by_slot[slot], 0);
+        rest.seconds -= own.seconds;
+        tell_of(findings, i, &own);
+    }
+    tell_of(findings, worst, &rest);
 }

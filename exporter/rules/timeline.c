@@ -30,13 +30,42 @@ static int64_t clock_ahead_ns(const struct replica *replica, const struct replic
     return end;
 }
 
-static void spread(const struct timeline *timeline, const struct timed_costs *stretch,
-                   struct replica_timeline *replica)
+static double slot_at(const struct timeline *timeline, const struct replica_timeline *replica,
+                      uint64_t time_ns)
 {
-    double from =
-        (double)(int64_t)(stretch->start_ns - replica->clock_ahead_ns - timeline->start_ns) / 1e9 /
-        timeline->slot_s;
-    double to = from + seconds_of(stretch->end_ns - stretch->start_ns) / timeline->slot_s;
+    return (double)(int64_t)(time_ns - replica->clock_ahead_ns - timeline->start_ns) / 1e9 /
+           timeline->slot_s;
+}
+
+static int within_slots(double slot)
+{
+    return (int)fmin(fmax(slot, 0), TIMELINE_SLOTS - 1);
+}
+
+/* Replicas' digests blur many bursts each in its own way, which would make stragglers of them. */
+static void find_blurred(const struct summary *summary, const struct timeline *timeline,
+                         bool blurred[TIMELINE_SLOTS])
+{
+    for (size_t i = 0; summary->replica_count > 1 && i < summary->replica_count; i++) {
+        for (size_t at = 0; at < summary->replicas[i].stretch_count; at++) {
+            const struct timed_costs *part = &summary->replicas[i].stretches[at];
+            int last = within_slots(slot_at(timeline, &timeline->replicas[i], part->span_end_ns));
+
+            for (int slot =
+                     within_slots(slot_at(timeline, &timeline->replicas[i], part->span_start_ns));
+                 part->is_blurred && slot <= last; slot++)
+                blurred[slot] = true;
+        }
+    }
+}
+
+static void spread(const struct timeline *timeline, const bool blurred[TIMELINE_SLOTS],
+                   const struct timed_costs *stretch, struct replica_timeline *replica)
+{
+    bool is_flat = blurred[within_slots(
+        slot_at(timeline, replica, stretch->span_start_ns / 2 + stretch->span_end_ns / 2))];
+    double from = slot_at(timeline, replica, is_flat ? stretch->span_start_ns : stretch->start_ns);
+    double to = slot_at(timeline, replica, is_flat ? stretch->span_end_ns : stretch->end_ns);
     float amounts[TIMELINE_ROWS] = {[ROW_OBSERVED] = stretch->observed_s,
                                     [ROW_CPU] = stretch->cpu_s,
                                     [ROW_WAITING] = stretch->waiting_s};
@@ -53,6 +82,7 @@ static void spread(const struct timeline *timeline, const struct timed_costs *st
 int timeline_make(const struct summary *summary, struct timeline *timeline)
 {
     uint64_t start_ns = UINT64_MAX, end_ns = 0;
+    bool blurred[TIMELINE_SLOTS] = {0};
 
     timeline->replicas = calloc(summary->replica_count, sizeof(*timeline->replicas));
     if (!timeline->replicas)
@@ -68,9 +98,10 @@ int timeline_make(const struct summary *summary, struct timeline *timeline)
     }
     timeline->start_ns = start_ns;
     timeline->slot_s = fmax(seconds_of(end_ns - start_ns), 1e-6) / TIMELINE_SLOTS;
+    find_blurred(summary, timeline, blurred);
     for (size_t i = 0; i < summary->replica_count; i++)
         for (size_t j = 0; j < summary->replicas[i].stretch_count; j++)
-            spread(timeline, &summary->replicas[i].stretches[j], &timeline->replicas[i]);
+            spread(timeline, blurred, &summary->replicas[i].stretches[j], &timeline->replicas[i]);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Each replica's costs on one time axis. A span's are spread evenly over its time. */
+/* Each replica's costs on one time axis. A stretch's are spread evenly over its time. */
 #pragma once
 
 #include "exporter/model/summary.h"

@@ -9,7 +9,7 @@ import pytest
 from support.jobs import PYTHONS
 from support.node import run_node
 from support.paths import CHECKOUT
-from support.scenes import finding, play, scene
+from support.scenes import assert_steps, finding, play, scene
 
 MINORS = range(8, 15)
 HEADERS = """
@@ -33,6 +33,10 @@ int main(void) {
     const struct python_layout *layout = &python_layouts[V < 9 ? 0 : V - 9];
     SAME(STATE_INTERPRETER_AT, offsetof(PyThreadState, interp));
     SAME(TYPE_SIZE_AT, offsetof(PyTypeObject, tp_basicsize));
+    SAME(TYPE_NEXT_AT, offsetof(PyTypeObject, tp_iternext));
+#if V < 14
+    SAME(DICT_VERSION_AT, offsetof(PyDictObject, ma_version_tag));
+#endif
     SAME(STRING_STATE_AT, offsetof(PyASCIIObject, state));
     SAME(BYTES_DATA_AT, offsetof(PyBytesObject, ob_sval));
     SAME(layout->ascii_text, sizeof(PyASCIIObject));
@@ -56,7 +60,15 @@ int main(void) {
     AT(previous, PyFrameObject, f_back);
     AT(code, PyFrameObject, f_code);
     AT(instruction, PyFrameObject, f_lasti);
+    AT(globals, PyFrameObject, f_globals);
+    AT(locals, PyFrameObject, f_locals);
+    AT(variables, PyFrameObject, f_localsplus);
+    SAME(OLD_FRAME_STACK_AT, offsetof(PyFrameObject, f_valuestack));
 #else
+    AT(globals, _PyInterpreterFrame, f_globals);
+    AT(locals, _PyInterpreterFrame, f_locals);
+    AT(variables, _PyInterpreterFrame, localsplus);
+    SAME(layout->first_line + 4, offsetof(PyCodeObject, co_nlocalsplus));
     AT(code_size, PyCodeObject, co_code_adaptive);
     AT(previous, _PyInterpreterFrame, previous);
 #endif
@@ -107,6 +119,16 @@ def test_a_wait_has_its_functions_and_lines(node, minor):
         ("sleeps", sleeps),
         ("<module>", line_of("play(globals())")),
     ]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("minor", MINORS)
+@pytest.mark.parametrize("shape", ["sleeps", "in_the_module"])
+def test_steps_are_found(node, minor, shape):
+    began, report = play(node, scene(f"steps.{shape}", python=PYTHONS / f"3.{minor}/bin/python"))
+
+    assert_steps(report, began)
+    assert f"3.{minor}" in report["replicas"][0]["python"]
 
 
 @pytest.mark.parametrize("minor", [9, 10, 14])

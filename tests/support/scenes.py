@@ -1,6 +1,8 @@
 """Runs the programs of tests/scenes in a pod."""
 
+import itertools
 import json
+import statistics
 import sys
 
 import pytest
@@ -48,3 +50,11 @@ def assert_class(report, name, seconds, tolerance):
     assert (1 - tolerance) * seconds - by["runqueue_s"] <= by[f"{name}_s"]
     assert by[f"{name}_s"] <= (1 + tolerance) * seconds
     assert by["unexplained_s"] < 0.05 * report["wall"]["observed_s"]
+
+
+def assert_steps(report, began):
+    """`began` is when each step did."""
+    lengths = [b - a for a, b in itertools.pairwise(began)]
+    print(report["steps"], len(began), statistics.median(lengths))
+    assert report["steps"]["count"] == pytest.approx(len(began), rel=0.05)
+    assert report["steps"]["median_s"] == pytest.approx(statistics.median(lengths), rel=0.1)

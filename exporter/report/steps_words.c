@@ -1,0 +1,45 @@
+#include <math.h>
+#include <string.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/base/format.h"
+#include "exporter/base/json_text.h"
+#include "exporter/report/facts.h"
+
+#define TIME_AT(json, path) (format_duration(ns_of(json_number_at(json, path))).text)
+
+double json_largest(const json_t *numbers)
+{
+    double most = 0;
+
+    for (size_t i = 0; i < json_array_size(numbers); i++)
+        most = fmax(most, json_number_value(json_array_get(numbers, i)));
+    return most;
+}
+
+struct steps_words steps_words(const json_t *report)
+{
+    const json_t *steps = json_at(report, "steps"), *slowdown = json_at(steps, "slowdown");
+    struct steps_words words = {"", ""};
+
+    if (json_is_object(steps))
+        snprintf(words.summary, sizeof(words.summary),
+                 "%.0f steps: median %s, p99 %s. The first began after %s. They are %s.",
+                 json_number_at(steps, "count"), TIME_AT(steps, "median_s"),
+                 TIME_AT(steps, "p99_s"), TIME_AT(steps, "first_at_s"),
+                 json_text_at(steps, "method"));
+    else if (json_is_object(json_at(report, "wall/phases")))
+        snprintf(words.summary, sizeof(words.summary),
+                 "No period is clear: no Python loop that took much of the time went round six "
+                 "times, at 15 ms a turn or more.");
+    if (json_is_object(slowdown))
+        snprintf(words.slowdown, sizeof(words.slowdown),
+                 "From %.19s UTC a step took %s, not %s; %s grew most, by %s a step.",
+                 json_text_at(slowdown, "at"), TIME_AT(slowdown, "after_s"),
+                 TIME_AT(slowdown, "before_s"), json_text_at(slowdown, "class"),
+                 TIME_AT(slowdown, "class_grew_s"));
+    char *time = strchr(words.slowdown, 'T');
+    if (time && time == words.slowdown + strlen("From 2031-05-04"))
+        *time = ' ';
+    return words;
+}
