@@ -4,12 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-static void ignore_log_function(void (*function)(gpr_log_func_args *))
-{
-    (void)function;
-}
-
-struct grpc_functions libgrpc = {.gpr_set_log_function = ignore_log_function};
+struct grpc_functions libgrpc;
 
 int grpc_library_load(struct error *error)
 {

@@ -45,16 +45,9 @@
 
 #define GRPC_POINTER(name) typeof(name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
-/* gRPC 1.65 lost its log function. No version's is used, since grpc_library_load() silences all. */
-struct grpc_log_entry {
-    const char *message;
-};
-#define gpr_log_func_args struct grpc_log_entry
-
 /* Empty until grpc_library_load() has succeeded. */
 extern struct grpc_functions {
     GRPC_FUNCTIONS(GRPC_POINTER)
-    void (*gpr_set_log_function)(void (*)(gpr_log_func_args *));
 } libgrpc;
 
 /* It sets a variable, so call it before any thread that reads one. gRPC is never unloaded. */

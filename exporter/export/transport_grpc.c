@@ -28,17 +28,9 @@ struct answer {
     grpc_slice details;
 };
 
-/* gRPC would print every failed handshake. It also quotes proxy URLs, with their passwords. */
-static void on_grpc_log(gpr_log_func_args *entry)
-{
-    if (!strchr(entry->message, '@'))
-        log_debug("gRPC: %s", entry->message);
-}
-
 static void connect_if_needed(struct grpc_transport *grpc)
 {
     if (!grpc->queue) {
-        libgrpc.gpr_set_log_function(on_grpc_log);
         libgrpc.grpc_init();
         grpc->queue = libgrpc.grpc_completion_queue_create_for_pluck(NULL);
     }
