@@ -76,15 +76,19 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
         trail->next_tick_ns = next_tick(now, trail->level);
     }
     trail->spot = trail->was_looked_at = 0;
-    if (trail->debt >= MAX_DEBT || trail->level > MAX_TICK_LEVEL)
+    if (trail->level > MAX_TICK_LEVEL)
         return;
-    if (slot->state >= THREAD_SLEEPING)
-        see_sleeping(slot, task, now);
-    /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
-    else if ((__u16)((now >> TICK_SHIFT) - trail->seen_running) > UNSEEN_TICKS << trail->level)
+    bool can_look = trail->debt < MAX_DEBT;
+    if (slot->state >= THREAD_SLEEPING) {
+        if (can_look)
+            see_sleeping(slot, task, now);
+        if (trail->spot || !can_look)
+            see_turns(slot, now, true);
+    } else if (can_look &&
+               (__u16)((now >> TICK_SHIFT) - trail->seen_running) > UNSEEN_TICKS << trail->level) {
+        /* On a crowded CPU, a thread's turns can all fall between the scheduler's timers. */
         see_running(slot, now, 0);
-    if (trail->spot)
-        see_turns(slot, now, true);
+    }
 }
 
 static __always_inline void send_end(const struct thread_slot *slot, struct task_struct *task,

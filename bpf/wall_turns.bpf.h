@@ -16,7 +16,8 @@
 #define BEAT_SHIFT 16
 #define BEATS(ms) ((ms)*1000000ULL >> BEAT_SHIFT)
 #define BETWEEN_LOOKS BEATS(3)
-#define BETWEEN_SLEEPS BEATS(2)
+#define BETWEEN_SLEEPS BEATS(2) /* on average */
+#define SLEEPS_AT_ONCE 16
 #define BETWEEN_WALKS BEATS(30)
 #define KEPT_WHILE_AWAY BEATS(100) /* a function that is called once a step keeps its place */
 #define LONGEST_BATCH BEATS(250)
@@ -32,7 +33,9 @@ struct turn_counter {
 struct watched_frame {
     __u64 address, code, key;
     __u32 instruction, variables, hash;
-    __u32 moved_at, seen_at, has_turned;
+    __u32 moved_at, seen_at;
+    __u8 has_turned;
+    __u8 replaced, kept; /* a bit for each iterator's place: in this turn, and through the last */
     struct turn_counter counters[TURN_COUNTERS];
 };
 
@@ -93,6 +96,15 @@ static __always_inline void turn(struct turn_search *search, struct watched_fram
     sample->length_ns = (__u64)(beat - counter->sent_at) << BEAT_SHIFT;
     sample->least = counter->least;
     sample->most = counter->most;
+    /* A turn that came from before the loop, or went on past it, must not widen it. */
+    if (order % TURN_COUNTERS == FRAME_COUNTER) {
+        if (!counter->has_sent)
+            sample->least = counter->most;
+        else if (frame->replaced & frame->kept)
+            sample->most = counter->least;
+        frame->kept = ~frame->replaced;
+        frame->replaced = 0;
+    }
     sample->turns = counter->turns;
     sample->order = order;
     sample->is_first = !counter->has_sent;
@@ -133,6 +145,7 @@ __noinline int count_turn(__u64 depth, __u64 which, __u64 went_round)
         is_new |=
             position >> 32 || (__u32)iterator != counter->iterator || position < counter->position;
         went_round = position > counter->position;
+        frame->replaced |= ((__u32)iterator != counter->iterator) << which;
         counter->iterator = iterator;
         counter->position = position;
     }
@@ -272,7 +285,17 @@ __noinline int find_outer_frames(void)
     return 0;
 }
 
-/* A turn just before a sleep must be dated before it, however lately the thread was looked at. */
+/* A sleep may be most of a step, and so needs its look however lately the thread had one. */
+static __always_inline bool take_look(struct turn_watch *watch, __u32 beat, bool sleeps)
+{
+    __u32 *last = sleeps ? &watch->slept_at : &watch->looked_at, since = beat - *last;
+
+    if (since < (sleeps ? BETWEEN_SLEEPS : BETWEEN_LOOKS))
+        return false;
+    *last = sleeps ? beat - MIN(since, SLEEPS_AT_ONCE * BETWEEN_SLEEPS) + BETWEEN_SLEEPS : beat;
+    return true;
+}
+
 __noinline int look_for_turns(__u64 tid, __u64 cgroup, __u64 now, __u64 sleeps)
 {
     struct turn_search *search = scratch_of(&turn_scratch);
@@ -282,10 +305,8 @@ __noinline int look_for_turns(__u64 tid, __u64 cgroup, __u64 now, __u64 sleeps)
         return 0;
     search->tid = tid;
     struct turn_watch *watch = watch_of(search);
-    if (!watch || (sleeps ? beat - watch->slept_at < BETWEEN_SLEEPS
-                          : beat - watch->looked_at < BETWEEN_LOOKS))
+    if (!watch || !take_look(watch, beat, sleeps))
         return 0;
-    *(sleeps ? &watch->slept_at : &watch->looked_at) = beat;
     search->cgroup = cgroup;
     search->now = now;
     if (beat - watch->walked_at >= BETWEEN_WALKS)

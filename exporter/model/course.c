@@ -46,6 +46,8 @@ static void join_mark(struct loop_mark *marks, const struct loop_mark *mark)
 
     for (struct loop_mark *each = marks; each < marks + MARKED_LOOPS; each++) {
         if (each->timed > 0 && loop_names_match(&each->name, &mark->name)) {
+            each->name.least = MIN(each->name.least, mark->name.least);
+            each->name.most = MAX(each->name.most, mark->name.most);
             each->timed += mark->timed;
             each->timed_s += mark->timed_s;
             return;
@@ -74,10 +76,14 @@ void timed_costs_join(struct timed_costs *into, const struct timed_costs *next)
 struct loop_mark timed_costs_of_loop(const struct timed_costs *stretch,
                                      const struct loop_name *name)
 {
-    for (int i = 0; i < MARKED_LOOPS; i++)
-        if (stretch->loops[i].timed > 0 && loop_names_match(&stretch->loops[i].name, name))
-            return stretch->loops[i];
-    return (struct loop_mark){0};
+    struct loop_mark all = {*name, 0, 0};
+
+    for (const struct loop_mark *mark = stretch->loops; mark < stretch->loops + MARKED_LOOPS;
+         mark++) {
+        all.timed += loop_names_match(&mark->name, name) ? mark->timed : 0;
+        all.timed_s += loop_names_match(&mark->name, name) ? mark->timed_s : 0;
+    }
+    return all;
 }
 
 static double squared_gap(double a, double of_a, double b, double of_b)

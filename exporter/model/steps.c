@@ -55,11 +55,10 @@ double python_loop_quantile_s(const struct python_loop *loop, double share)
 
 static void merge_loop(struct python_loop *into, const struct python_loop *from)
 {
-    /* A first turn takes in what came before the loop, so the narrowest range names it. */
-    if (from->frame[0] && (!into->frame[0] || from->name.least > into->name.least))
+    if (from->frame[0] && (!into->frame[0] || from->name.least < into->name.least))
         memcpy(into->frame, from->frame, sizeof(into->frame));
-    into->name.least = MAX(into->name.least, from->name.least);
-    into->name.most = MIN(into->name.most, from->name.most);
+    into->name.least = MIN(into->name.least, from->name.least);
+    into->name.most = MAX(into->name.most, from->name.most);
     into->training = MAX(into->training, from->training);
     into->turns += from->turns;
     into->quick_turns += from->quick_turns;
@@ -80,22 +79,28 @@ void python_loops_add(struct python_loops *loops, const struct python_loop *loop
 {
     struct python_loop *same = NULL, *least = loops->items;
 
-    for (struct python_loop *each = loops->items; each && each < loops->items + loops->count;
-         each++) {
-        if (loop_names_match(&each->name, &loop->name) &&
-            (!same || each->timed_ns > same->timed_ns))
-            same = each;
-        least = worth(each) < worth(least) ? each : least;
+    /* It may show two that seemed apart to be one. */
+    for (size_t i = 0; i < loops->count; i++) {
+        struct python_loop *each = &loops->items[i];
+
+        if (!loop_names_match(&each->name, &loop->name)) {
+            least = worth(each) < worth(least) ? each : least;
+        } else if (!same) {
+            merge_loop(same = each, loop);
+        } else {
+            merge_loop(same, each);
+            loops->items[i--] = loops->items[--loops->count];
+        }
     }
-    if (same) {
-        merge_loop(same, loop);
-    } else if (least && loops->count == MAX_PYTHON_LOOPS) {
+    if (same)
+        return;
+    if (least && loops->count == MAX_PYTHON_LOOPS) {
         *least = *loop;
-    } else {
-        struct python_loop *grown = reallocarray(loops->items, loops->count + 1, sizeof(*grown));
-        if (grown)
-            (loops->items = grown)[loops->count++] = *loop;
+        return;
     }
+    struct python_loop *grown = reallocarray(loops->items, loops->count + 1, sizeof(*grown));
+    if (grown)
+        (loops->items = grown)[loops->count++] = *loop;
 }
 
 void python_loops_merge(struct python_loops *into, const struct python_loops *from)

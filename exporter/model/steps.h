@@ -12,7 +12,7 @@ enum { MAX_PYTHON_LOOPS = 8, TURN_BUCKETS = 320 };
 /* What was seen to be called inside a loop's frame. */
 enum training { TRAINS_NOT, TRAINS_BACKWARD, TRAINS_OPTIMIZER };
 
-/* Two loops of one function differ in the instructions that all their turns passed through. */
+/* Two loops of one function differ in the instructions that their turns were seen at. */
 struct loop_name {
     uint32_t code;  /* a hash, the same in every process */
     uint16_t order; /* the outermost is least */

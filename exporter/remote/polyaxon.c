@@ -255,8 +255,8 @@ int polyaxon_upload_html(struct polyaxon *polyaxon, const char *html, struct err
 /* Without the parts that grow with the number of replicas. */
 static json_t *diagnosis_of(const json_t *report, bool partial)
 {
-    static const char *const keys[] = {"schema", "verdict",      "findings", "coverage",
-                                       "totals", "not_measured", "links"};
+    static const char *const keys[] = {"schema",       "verdict", "findings", "coverage", "totals",
+                                       "not_measured", "links",   "wall",     "steps"};
     json_t *diagnosis = json_pack("{sb}", "partial", partial);
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)

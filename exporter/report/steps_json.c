@@ -44,7 +44,7 @@ static void add_stretch(struct paces *paces, const struct timeline *timeline,
     double column_s = timeline->slot_s * SLOTS_PER_COLUMN;
     double from = (double)(int64_t)(stretch->start_ns - timeline->start_ns) / 1e9 / column_s;
     double to = from + seconds_of(stretch->end_ns - stretch->start_ns) / column_s;
-    struct pace *pace = mark.timed_s > 0 && stretch->observed_s > 0
+    struct pace *pace = mark.timed > 0 && stretch->observed_s > 0
                             ? ARENA_APPEND(&paces->arena, paces->items, paces->count)
                             : NULL;
 

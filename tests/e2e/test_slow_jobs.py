@@ -11,6 +11,7 @@ pytestmark = pytest.mark.alone
 # Debian's PyTorch is another release than the benchmark's, and far smaller.
 PYTHON_OF = dict.fromkeys(("slow_store", "restarting_workers", "cpu_loaders"), "/usr/bin/python3")
 PYTHON_OF |= {name: PYTHON for name, job in JOBS.items() if job.file == name}
+STEPS = {"slow_store": 100, "cpu_loaders": 100}
 QUIET_TWINS = ["full_pipe", "async_block", "joblib_pickle", "slow_store", "respawn"]
 
 
@@ -33,6 +34,8 @@ def test_the_first_finding_has_the_kind_the_function_and_the_seconds(node, name)
 
     assert JOBS[name].is_right(report["findings"])
     assert report["findings"][0]["seconds"] == pytest.approx(truth["lost"], rel=0.25)
+    if name in STEPS:
+        assert report["steps"]["count"] == pytest.approx(STEPS[name], rel=0.05)
 
 
 @pytest.mark.parametrize("name", QUIET_TWINS)

@@ -16,6 +16,7 @@ SHAPES = [
     "from_a_generator",
     "from_a_worker",
     "epochs",
+    "trains_then_validates",
     "in_a_thread",
     "uneven",
 ]

@@ -75,6 +75,15 @@ def epochs():
         time.sleep(0.03)
 
 
+def trains_then_validates():
+    for _ in range(2):
+        for _batch in (batch for batch in range(25)):
+            work(0.03)
+            compute(0.03)
+        for _batch in (batch for batch in range(15)):
+            compute(0.02)
+
+
 def in_a_thread():
     thread = threading.Thread(target=one_call)
     thread.start()
