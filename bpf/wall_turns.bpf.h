@@ -33,9 +33,7 @@ struct turn_counter {
 struct watched_frame {
     __u64 address, code, key;
     __u32 instruction, variables, hash;
-    __u32 moved_at, seen_at;
-    __u8 has_turned;
-    __u8 replaced, kept; /* a bit for each iterator's place: in this turn, and through the last */
+    __u32 moved_at, seen_at, has_turned;
     struct turn_counter counters[TURN_COUNTERS];
 };
 
@@ -96,15 +94,6 @@ static __always_inline void turn(struct turn_search *search, struct watched_fram
     sample->length_ns = (__u64)(beat - counter->sent_at) << BEAT_SHIFT;
     sample->least = counter->least;
     sample->most = counter->most;
-    /* A turn that came from before the loop, or went on past it, must not widen it. */
-    if (order % TURN_COUNTERS == FRAME_COUNTER) {
-        if (!counter->has_sent)
-            sample->least = counter->most;
-        else if (frame->replaced & frame->kept)
-            sample->most = counter->least;
-        frame->kept = ~frame->replaced;
-        frame->replaced = 0;
-    }
     sample->turns = counter->turns;
     sample->order = order;
     sample->is_first = !counter->has_sent;
@@ -145,7 +134,6 @@ __noinline int count_turn(__u64 depth, __u64 which, __u64 went_round)
         is_new |=
             position >> 32 || (__u32)iterator != counter->iterator || position < counter->position;
         went_round = position > counter->position;
-        frame->replaced |= ((__u32)iterator != counter->iterator) << which;
         counter->iterator = iterator;
         counter->position = position;
     }

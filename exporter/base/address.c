@@ -30,3 +30,12 @@ void address_add_brackets(char *out, size_t out_size, const char *text)
     else
         snprintf(out, out_size, "%s", text);
 }
+
+bool host_is_loopback(const char *host)
+{
+    struct in_addr address;
+
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
+}

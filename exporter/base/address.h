@@ -1,6 +1,7 @@
 /* Network addresses as people write them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /*
@@ -8,3 +9,5 @@
  * port, as Kubernetes makes of `$(NODE_IP):4318`. That takes 2 more bytes.
  */
 void address_add_brackets(char *out, size_t out_size, const char *text);
+/* `host` is as in a URL. */
+bool host_is_loopback(const char *host);

@@ -168,7 +168,7 @@ bool python_loop_of(const struct python_codes *codes, const struct turn_sample *
     struct frame frame = code->frame;
     *ret_loop = (struct python_loop){
         {code->hash, turn->order, turn->least, turn->most},
-        code->training,
+        .training = code->training,
         .is_exact = turn->order % TURN_COUNTERS != FRAME_COUNTER,
         .turns = 1 + turn->is_first,
         .quick_turns = MAX(turn->turns, 1) - 1,

@@ -59,6 +59,7 @@ static void merge_loop(struct python_loop *into, const struct python_loop *from)
         memcpy(into->frame, from->frame, sizeof(into->frame));
     into->name.least = MIN(into->name.least, from->name.least);
     into->name.most = MAX(into->name.most, from->name.most);
+    into->latest = from->latest;
     into->training = MAX(into->training, from->training);
     into->turns += from->turns;
     into->quick_turns += from->quick_turns;
@@ -101,6 +102,25 @@ void python_loops_add(struct python_loops *loops, const struct python_loop *loop
     struct python_loop *grown = reallocarray(loops->items, loops->count + 1, sizeof(*grown));
     if (grown)
         (loops->items = grown)[loops->count++] = *loop;
+}
+
+/* A turn widens its loop only once the next has shown that it did not leave it. */
+void python_loops_add_turn(struct python_loops *loops, const struct python_loop *turn)
+{
+    struct python_loop narrow = *turn;
+
+    narrow.name.least = narrow.name.most = turn->timed ? turn->name.least : turn->name.most;
+    for (struct python_loop *each = loops->items; each && each < loops->items + loops->count;
+         each++) {
+        if (loop_names_match(&each->name, &turn->name)) {
+            narrow.name.least = MIN(each->name.least, each->latest.least);
+            narrow.name.most = MAX(each->name.most, each->latest.most);
+        } else if (each->name.code == turn->name.code && each->name.order == turn->name.order) {
+            each->latest = each->name;
+        }
+    }
+    narrow.latest = turn->timed ? turn->name : narrow.name;
+    python_loops_add(loops, &narrow);
 }
 
 void python_loops_merge(struct python_loops *into, const struct python_loops *from)

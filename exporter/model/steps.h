@@ -21,6 +21,7 @@ struct loop_name {
 
 struct python_loop {
     struct loop_name name;
+    struct loop_name latest; /* of its latest turn, which may have gone on past it */
     uint8_t training;
     bool is_exact; /* counted by its iterator; else a turn can go unseen */
     char frame[FRAME_FUNCTION_SIZE + FRAME_FILE_SIZE + 16]; /* as a stack; "" if withheld */
@@ -43,6 +44,8 @@ void python_loop_add_time(struct python_loop *loop, uint64_t ns);
 /* `share` is 0.5 for the median. */
 double python_loop_quantile_s(const struct python_loop *loop, double share);
 
+/* For one thread's turns, in their order. */
+void python_loops_add_turn(struct python_loops *loops, const struct python_loop *turn);
 void python_loops_add(struct python_loops *loops, const struct python_loop *loop);
 void python_loops_merge(struct python_loops *into, const struct python_loops *from);
 void python_loops_done(struct python_loops *loops);

@@ -1,6 +1,5 @@
 #include "exporter/net/http.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <limits.h>
 #include <string.h>
@@ -143,15 +142,6 @@ static int list_headers(struct exchange *exchange, struct error *error)
     }
     /* Otherwise a large body waits a second for a 100 Continue that many servers never send. */
     return add_header(exchange, "Expect:") ? 0 : error_no_memory(error);
-}
-
-bool http_host_is_loopback(const char *host)
-{
-    struct in_addr address;
-
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
 }
 
 /* A pipe, as from a shell's <(...), can be read only once. */

@@ -39,9 +39,6 @@ struct http_response {
     size_t body_size;
 };
 
-/* `host` is as in a URL, so an IPv6 address has brackets. */
-bool http_host_is_loopback(const char *host);
-
 struct http_client;
 
 /* Call first from the main thread. A client serves one thread at a time. */

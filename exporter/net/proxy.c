@@ -7,7 +7,6 @@
 #include "exporter/base/address.h"
 #include "exporter/base/cleanup.h"
 #include "exporter/base/units.h"
-#include "exporter/net/http.h"
 
 #define SPACES " \t\r\n"
 
@@ -93,7 +92,7 @@ struct proxy proxy_choose(const char *host, bool secure)
     struct proxy proxy = {""}, bare;
 
     given = given ?: variable("all_proxy") ?: variable("ALL_PROXY");
-    if (!given || http_host_is_loopback(host) || is_exempt(host))
+    if (!given || host_is_loopback(host) || is_exempt(host))
         return proxy;
     snprintf(bare.url, sizeof(bare.url), "%s%.*s", strstr(given, "://") ? "" : "http://",
              (int)strcspn(given, SPACES), given);

@@ -246,7 +246,7 @@ int wall_on_sample(void *context, void *sample, size_t size)
         struct python_loop loop;
 
         if (python_loop_of(&wall->codes, sample, &loop))
-            python_loops_add(&thread->history.loops, &loop);
+            python_loops_add_turn(&thread->history.loops, &loop);
         return 0;
     }
     wall->samples_this_second++;

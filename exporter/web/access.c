@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "exporter/base/address.h"
 #include "exporter/base/caller.h"
 #include "exporter/base/log.h"
 #include "exporter/base/token.h"
-#include "exporter/net/http.h"
 #include "exporter/net/peer.h"
 
 /* A visitor's token must fit in a request, also as a password. */
@@ -22,7 +22,7 @@ static bool names_loopback(const char *authority)
     char host[MAX_HOST_BYTES];
 
     snprintf(host, sizeof(host), "%.*s", (int)length, authority);
-    return length < sizeof(host) && http_host_is_loopback(host);
+    return length < sizeof(host) && host_is_loopback(host);
 }
 
 static int read_token(const char *path, unsigned char *digest, struct error *error)
