@@ -31,7 +31,8 @@ static void check_totals(const struct sim *sim)
     printf("totals         equal to the input: %s\n", mark(exact));
 }
 
-static void time_report(const char *program, const char *store)
+/* The targets are for 64 pods, and grow with a wider run. */
+static void time_report(const char *program, const char *store, long scale)
 {
     uint64_t start_ns = clock_monotonic_ns();
     struct rusage usage;
@@ -45,9 +46,9 @@ static void time_report(const char *program, const char *store)
     }
     require(child > 0 && wait4(child, &status, 0, &usage) == child && status == 0);
     uint64_t took_ns = clock_monotonic_ns() - start_ns;
-    printf("report         %.2f s, %ld MB (at most 5 s and 200 MB: %s)\n", seconds_of(took_ns),
-           usage.ru_maxrss / 1000,
-           mark(took_ns < REPORT_TARGET_NS && usage.ru_maxrss < REPORT_TARGET_KB));
+    printf("report         %.2f s, %ld MB (at most %ld s and %ld MB: %s)\n", seconds_of(took_ns),
+           usage.ru_maxrss / 1000, 5 * scale, 200 * scale,
+           mark(took_ns < REPORT_TARGET_NS * scale && usage.ru_maxrss < REPORT_TARGET_KB * scale));
 }
 
 int main(int argc, char **argv)
@@ -66,6 +67,6 @@ int main(int argc, char **argv)
     print_size("largest pod's", sim_largest(sim, false));
     print_size("largest slice", sim_largest(sim, true));
     check_totals(sim);
-    time_report(argv[1], argv[2]);
+    time_report(argv[1], argv[2], MAX(pods / 64, 1));
     return 0;
 }

@@ -80,8 +80,9 @@ def train(loader, after_step=lambda model: None, waits=(), epochs=1):
             batches = iter(loader)
         while True:
             with timing(*waits):
-                if next(batches, None) is None:
-                    break
+                batch = next(batches, None)
+            if batch is None:
+                break
             optimizer.zero_grad()
             model(rows).square().mean().backward()
             optimizer.step()
