@@ -62,6 +62,18 @@ static __always_inline struct turn_watch *watch_of(struct turn_search *search)
     return search ? bpf_map_lookup_elem(&turn_watches, &search->tid) : NULL;
 }
 
+/* The barriers keep the checks just before the use, where older verifiers can follow it. */
+static __always_inline struct watched_frame *frame_of(struct turn_watch *watch, __u64 depth)
+{
+    if (!watch)
+        return NULL;
+    barrier_var(depth);
+    if (depth >= WATCHED_FRAMES)
+        return NULL;
+    barrier_var(watch);
+    return &watch->frames[depth];
+}
+
 static __always_inline void start_watching_turns(__u32 tid)
 {
     struct turn_watch *blank = scratch_of(&blank_watch);
@@ -121,10 +133,11 @@ __noinline int count_turn(__u64 depth, __u64 which, __u64 went_round)
 {
     struct turn_search *search = scratch_of(&turn_scratch);
     struct turn_watch *watch = watch_of(search);
+    struct watched_frame *frame = frame_of(watch, depth);
 
-    if (!search || !watch || depth >= WATCHED_FRAMES || which >= TURN_COUNTERS)
+    barrier_var(which);
+    if (!search || !watch || !frame || which >= TURN_COUNTERS)
         return 0;
-    struct watched_frame *frame = &watch->frames[depth];
     struct turn_counter *counter = &frame->counters[which];
     bool is_new = !frame->moved_at;
 
@@ -174,10 +187,10 @@ __noinline int look_at_frame(__u64 depth)
 {
     struct turn_search *search = scratch_of(&turn_scratch);
     struct turn_watch *watch = watch_of(search);
+    struct watched_frame *frame = frame_of(watch, depth);
 
-    if (!search || !watch || depth >= WATCHED_FRAMES)
+    if (!search || !watch || !frame)
         return true;
-    struct watched_frame *frame = &watch->frames[depth];
     const struct python_layout *layout = &watch->layout;
     __u32 beat = search->now >> BEAT_SHIFT;
 
@@ -209,10 +222,10 @@ __noinline int adopt_frame(__u64 depth)
 {
     struct turn_search *search = scratch_of(&turn_scratch);
     struct turn_watch *watch = watch_of(search);
+    struct watched_frame *frame = frame_of(watch, depth);
 
-    if (!search || !watch || depth >= WATCHED_FRAMES || depth >= search->walked)
+    if (!search || !watch || !frame || depth >= search->walked)
         return false;
-    struct watched_frame *frame = &watch->frames[depth];
     const struct python_layout *layout = &watch->layout;
     __u64 at = (search->walked - 1 - depth) % WALKED_RING, address = search->ring[at].address;
     __u32 beat = search->now >> BEAT_SHIFT;

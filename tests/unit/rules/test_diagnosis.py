@@ -81,11 +81,11 @@ def test_a_straggler_that_moves_costs_the_run_all_of_its_turns(run):
     run.pod(1, [{}] * 3 + [{"cpu_neighbor": 30}] * 2)
     run.pod(2, [{}] * 5)
     report = run.report()
-    assert kinds(report) == [("straggler", 150)]
-    assert report["findings"][0]["replica"] == "worker-0"
-    assert any(
-        "worker-1" in line and "neighbour" in line for line in report["findings"][0]["evidence"]
-    )
+    first, second = report["findings"]
+    assert kinds(report) == [("straggler", 90), ("straggler", 60)]
+    assert (first["replica"], first["cause"]) == ("worker-0", "disk_slow")
+    assert (second["replica"], second["cause"]) == ("worker-1", "cpu_neighbor")
+    assert first["end"] == second["start"]
 
 
 def test_a_node_whose_clock_differs_makes_no_straggler_of_a_shared_fault(run):
