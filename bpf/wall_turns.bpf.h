@@ -19,7 +19,7 @@
 #define BETWEEN_SLEEPS BEATS(2) /* on average */
 #define SLEEPS_AT_ONCE 16
 #define BETWEEN_WALKS BEATS(30)
-#define KEPT_WHILE_AWAY BEATS(100) /* a function that is called once a step keeps its place */
+#define KEPT_WHILE_AWAY BEATS(45) /* a function that is called once a step keeps its place */
 #define LONGEST_BATCH BEATS(250)
 #define STILL_AFTER BEATS(4000)
 
@@ -45,7 +45,7 @@ struct turn_watch {
 
 struct turn_search {
     __u64 cgroup, now;
-    __u32 tid, walked;
+    __u32 tid, walked, has_new_caller;
     struct {
         __u64 address, key;
     } ring[WALKED_RING];
@@ -231,7 +231,7 @@ __noinline int adopt_frame(__u64 depth)
     __u32 beat = search->now >> BEAT_SHIFT;
 
     if (frame->key != search->ring[at].key) {
-        if (frame->has_turned && beat - frame->seen_at < KEPT_WHILE_AWAY)
+        if (frame->has_turned && !search->has_new_caller && beat - frame->seen_at < KEPT_WHILE_AWAY)
             return false;
         frame->key = search->ring[at].key;
         frame->code = untagged(user_word(address + layout->code));
@@ -240,6 +240,7 @@ __noinline int adopt_frame(__u64 depth)
                 ? (user_word(address + OLD_FRAME_STACK_AT) - address - layout->variables) / 8
                 : (__u32)user_word(frame->code + layout->first_line + sizeof(__u32));
         frame->moved_at = frame->has_turned = 0;
+        search->has_new_caller = true;
     }
     frame->address = address;
     frame->seen_at = beat;
@@ -274,7 +275,7 @@ __noinline int find_outer_frames(void)
     if (!search || !walk || !watch)
         return 0;
     watch->walked_at = search->now >> BEAT_SHIFT;
-    watch->depth = search->walked = 0;
+    watch->depth = search->walked = search->has_new_caller = 0;
     if (!begin_walk(walk, search->cgroup, search->now))
         return 0;
     __builtin_memcpy(&watch->layout, &walk->layout, sizeof(watch->layout));

@@ -109,9 +109,9 @@ static void schedule_window(struct recorder *recorder)
     uint64_t age_ns = clock_monotonic_ns() - recorder->started.monotonic_ns;
 
     left_ns += left_ns < window_ns / 20 ? window_ns : 0;
-    /* Those of exec double from a second, so that a kill early on loses at most half of the run. */
-    if (recorder->only_pod && age_ns < window_ns)
-        left_ns = MIN(left_ns, MAX(age_ns, NS_PER_S));
+    /* Those of exec grow from a second, so that a kill loses little and a change is well dated. */
+    if (recorder->only_pod && age_ns / 4 < window_ns)
+        left_ns = MIN(left_ns, MAX(age_ns / 4, NS_PER_S));
     timer_set(recorder->window_timer, left_ns);
 }
 

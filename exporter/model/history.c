@@ -56,12 +56,12 @@ void history_forget(struct thread_history *thread, uint64_t end_ns)
     }
     free(stretches);
     free(sightings);
-    python_loops_done(&thread->loops);
 }
 
 void history_done(struct thread_history *thread)
 {
     history_forget(thread, UINT64_MAX);
+    python_loops_done(&thread->loops);
 }
 
 void history_label(const struct thread_history *thread, char *label, size_t size)

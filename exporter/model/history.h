@@ -140,7 +140,7 @@ struct thread_history {
     struct stretch *stretches;   /* in order, as are the next */
     struct sighting *sightings;  /* while it ran */
     size_t stretch_count, sighting_count;
-    struct python_loops loops; /* in the period */
+    struct python_loops loops; /* not yet counted: it may turn out to have been the loop */
     struct habits habits;
     UT_hash_handle hh; /* by `tid` */
 };

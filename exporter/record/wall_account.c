@@ -3,12 +3,15 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/text.h"
 #include "exporter/record/chain_row.h"
 #include "exporter/record/habits.h"
 
 /* What is known of a loop's turns fades over about this many ticks. */
 #define REMEMBERED_TICKS 2000.0F
+/* A new loop can pass for a worker for this long, and keeps its steps meanwhile. */
+#define TIME_TO_BE_RECOGNISED_NS (3 * NS_PER_S)
 
 struct period {
     struct scene scene;
@@ -234,6 +237,9 @@ static void add_loops(const struct period *period, struct wall *wall)
         python_loops_merge(&wall->loops, &thread->loops);
         python_loops_done(&thread->loops);
     }
+    FOR_EACH_THREAD (thread, pod)
+        if (thread->habits.rank || thread->born_ns + TIME_TO_BE_RECOGNISED_NS < pod->end_ns)
+            python_loops_done(&thread->loops);
 }
 
 static void count_threads(struct pod_history *pod, struct wall *wall)
