@@ -11,6 +11,7 @@
 #include "exporter/base/text.h"
 #include "mapping/platform.h"
 #include "mapping/pod_fields.h"
+#include "mapping/traceparent.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 
@@ -54,26 +55,13 @@ static int count_devices(const json_t *object, const char *const *patterns)
     return count;
 }
 
-static bool is_nonzero_hex(const char *text, size_t length)
-{
-    return strspn(text, HEX_DIGITS) == length && strspn(text, "0") < length;
-}
-
-/* 00-<trace id>-<span id>-<flags> */
-static bool is_traceparent(const char *text)
-{
-    return strlen(text) == 55 && text_starts_with(text, "00-") && is_nonzero_hex(text + 3, 32) &&
-           text[35] == '-' && is_nonzero_hex(text + 36, 16) && text[52] == '-' &&
-           strspn(text + 53, HEX_DIGITS) == 2;
-}
-
 static void read_traceparent(const json_t *object, struct pod_identity *pod)
 {
     const char *choices[] = {pod_variable(object, "TRACEPARENT"), pod_tag(object, "traceparent"),
                              pod_tag(object, "TRACEPARENT")};
 
     for (size_t i = 0; i < ARRAY_SIZE(choices) && !pod->traceparent[0]; i++)
-        if (is_traceparent(choices[i]))
+        if (traceparent_is_valid(choices[i]))
             TEXT_COPY(pod->traceparent, choices[i]);
 }
 
