@@ -151,6 +151,16 @@ static bool is_noise(const struct comparison *comparison, const struct change *c
     return fabs(change->growth) < fmax(error, least);
 }
 
+/* Its share moved only because the rest of the run did. */
+static bool is_bystander(const struct comparison *comparison, const struct change *change)
+{
+    const double *seconds = change->seconds;
+
+    return !comparison->per_step && change->growth < 0 &&
+           fabs(seconds[THIS] - seconds[OTHER]) <
+               SAME_SHARE * fmax(comparison->observed_s[THIS], comparison->observed_s[OTHER]);
+}
+
 static int largest_growth_first(const void *left, const void *right)
 {
     const struct change *a = left, *b = right;
@@ -178,7 +188,7 @@ static void rank_changes(struct comparison *comparison)
         change.growth =
             comparison->direction * (weight_of(comparison, THIS, change.seconds[THIS]) -
                                      weight_of(comparison, OTHER, change.seconds[OTHER]));
-        if (!is_noise(comparison, &change))
+        if (!is_noise(comparison, &change) && !is_bystander(comparison, &change))
             comparison->changes[kept++] = change;
     }
     qsort(comparison->changes, kept, sizeof(struct change), largest_growth_first);

@@ -89,6 +89,7 @@ def test_without_steps_a_limit_is_one_change_and_is_named(report):
         "This run took 2.0 times as long (2 min 00 s against 60.0 s); "
         "60.0 s more stopped by the CPU limit (50% of its time against 0%)."
     )
+    assert [change["class"] for change in comparison["changes"]] == ["throttled"]
     assert differences(comparison) == {
         "Duration": ("2 min 00 s", "60.0 s"),
         "CPU limit, in cores": ("0.5", "none"),
