@@ -140,7 +140,8 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
     else if (!first && doubts.text[0])
         ADD(&verdict, "Nothing else that was watched cost it much time%s. ", when);
     else if (!first)
-        ADD(&verdict, "Nothing found%s: nothing that was watched cost this run much time. ", when);
+        ADD(&verdict, "Nothing found%s: nothing that was watched cost %s much time. ", when,
+            summary->zoomed ? "it" : "this run");
     if (!first && is_measured && serves(report))
         ADD(&verdict, "The latency of its requests is not measured. ");
     verdict.text[strlen(verdict.text) - 1] = '\0';
