@@ -27,6 +27,7 @@ static const struct unit duration_units[] = {
     {"us", NS_PER_US},
     {"ns", 1},
     {"µs", NS_PER_US},
+    {"min", 60 * NS_PER_S},
     {0},
 };
 
@@ -95,7 +96,7 @@ static int add_term(const char **text, const struct unit *units, uint64_t *total
     uint64_t value;
 
     name += name[0] == ' ' && name[1];
-    size_t name_length = strcspn(name, DIGITS);
+    size_t name_length = strcspn(name, DIGITS " ");
     const struct unit *unit = find_unit(units, name, name_length);
     if (!digits || !unit || (has_point && (!decimal_count || unit->factor == 1)) ||
         decimal_count > MAX_DECIMALS)
@@ -117,6 +118,7 @@ int units_parse_duration(const char *text, uint64_t *ret_ns)
         int result = add_term(&text, duration_units, &total);
         if (result < 0)
             return result;
+        text += text[0] == ' ' && text[1];
     } while (*text);
     *ret_ns = total;
     return 0;

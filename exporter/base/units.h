@@ -6,7 +6,7 @@
 
 enum { UNITS_TEXT_SIZE = 24 };
 
-/* A number and one of ns, us, ms, s, m, h and d: 500ms, 1.5s. Several add up: 1m30s. */
+/* A number and one of ns, us, ms, s, m or min, h and d: 1.5s. Several add up: 3 min 20 s. */
 int units_parse_duration(const char *text, uint64_t *ret_ns);
 /* Bytes, or a number and one of B, kB, MB, GB, TB, KiB, MiB, GiB and TiB; the B is optional. */
 int units_parse_size(const char *text, uint64_t *ret_bytes);

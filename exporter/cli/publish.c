@@ -61,8 +61,8 @@ static int read_report(const struct search *search, json_t **ret_report, struct 
 {
     const struct settings *settings = &search->settings;
 
-    return reading_make_report(settings, search->source, settings->operands[0], 0, 0, ret_report,
-                               error);
+    return reading_make_report(settings, search->source, settings->operands[0],
+                               (struct run_range){0}, ret_report, error);
 }
 
 /* A wrong uuid must not be waited for, and any pod in the cluster can carry a run's label. */
@@ -169,8 +169,8 @@ int command_publish(const struct settings *settings)
         command_fail(&error);
         return EXIT_USAGE;
     }
-    reading_show_progress();
-    if (reading_open_source(settings, &search.source, &error) < 0 ||
+    lookup_show_progress();
+    if (reading_open_source(settings, READING_PATIENT, &search.source, &error) < 0 ||
         await_report(&search, &report, &error) < 0 || publish(settings, report, &error) < 0)
         return command_fail(&error);
     if (!is_whole(report))

@@ -1,19 +1,16 @@
-/* Values that have parts: paths, times, lists of names, and headers. */
+/* Values that have parts: paths, lists of names, and headers. */
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
 #include "exporter/base/caller.h"
-#include "exporter/base/clock.h"
 #include "exporter/base/text.h"
-#include "exporter/base/units.h"
 #include "exporter/config/table.h"
 
 #define SPACES " \t\r\n"
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-enum { MAX_ITEMS = 64, MAX_NAME_LENGTH = 253, MAX_HEADER_LENGTH = 16384, LAST_YEAR = 2500 };
+enum { MAX_ITEMS = 64, MAX_NAME_LENGTH = 253, MAX_HEADER_LENGTH = 16384 };
 
 static const char *after_home(const char *text)
 {
@@ -45,44 +42,6 @@ int setting_expand_path(const char *text, char path[PATH_MAX], struct error *err
     if (snprintf(path, PATH_MAX, "%s%s", caller.home, rest) >= PATH_MAX)
         return error_set(error, -EINVAL, "must be at most %d bytes long", PATH_MAX - 1);
     return 0;
-}
-
-static const char *read_fraction(const char *text, uint64_t *ns)
-{
-    if (text[0] != '.' || !isdigit((unsigned char)text[1]))
-        return text;
-    text++;
-    for (uint64_t unit = NS_PER_S / 10; isdigit((unsigned char)*text); unit /= 10)
-        *ns += unit * (*text++ - '0');
-    return text;
-}
-
-static bool parse_rfc3339(const char *text, uint64_t *ret_ns)
-{
-    struct tm time = {0}, zone = {0};
-    uint64_t fraction_ns = 0;
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
-
-    rest = rest ? strptime(read_fraction(rest, &fraction_ns), "%z", &zone) : NULL;
-    if (!rest || *rest || time.tm_year + 1900 > LAST_YEAR)
-        return false;
-    int day = time.tm_mday;
-    time_t seconds = timegm(&time) - zone.tm_gmtoff;
-    *ret_ns = seconds * NS_PER_S + fraction_ns;
-    /* timegm() turns February 30 into a day in March. */
-    return seconds > 0 && time.tm_mday == day;
-}
-
-int setting_parse_moment(const char *text, struct moment *ret_moment, struct error *error)
-{
-    ret_moment->after_start = units_parse_duration(text, &ret_moment->ns) == 0;
-    if (ret_moment->after_start ? ret_moment->ns <= INT64_MAX
-                                : parse_rfc3339(text, &ret_moment->ns))
-        return 0;
-    return error_set(error, -EINVAL,
-                     "must be a time such as 2026-01-31T14:00:00Z, or a duration after the run's "
-                     "start such as 10m, not '%.64s'",
-                     text);
 }
 
 static char *copy_part(struct arena *arena, const char *text, size_t length)

@@ -93,7 +93,7 @@ static int check_operands(const struct command_line *line, const struct settings
         return error_set(error, -EINVAL, "exec needs a command: runprobe exec -- python train.py");
     if (line->command == COMMAND_EXEC && !settings->operands[0][0])
         return error_set(error, -EINVAL, "exec needs a command, and its name is empty");
-    if (count < most)
+    if (count < most && line->command != COMMAND_REPORT)
         return error_set(error, -EINVAL, "%s needs a run's id or URL; 'runprobe runs' lists ids",
                          line->name);
     if (line->command != COMMAND_EXEC && count > most)

@@ -6,15 +6,10 @@
 
 #include "exporter/base/arena.h"
 #include "exporter/base/error.h"
+#include "exporter/config/moment.h"
 #include "exporter/model/signal.h"
 
 enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_HTML, FORMAT_PPROF, FORMAT_FOLDED };
-
-/* A time since the Unix epoch, or since a run's start. Zero when unset. */
-struct moment {
-    uint64_t ns;
-    bool after_start;
-};
 
 /* Strings are NULL when unset. */
 struct settings {
@@ -25,7 +20,7 @@ struct settings {
     uint64_t store_max_bytes; /* 0 leaves the store's own */
     const char *listen;
     uint64_t window_ns;
-    const char *run_id;
+    const char *run_id, *run_name;
     const char *polyaxon_url;
     enum output_format format;
     bool verbose, private_metrics, serve_anonymous;

@@ -60,7 +60,6 @@ const struct setting *setting_of_flag(enum command_id command, const char *name)
 int setting_expand_path(const char *text, char path[PATH_MAX], struct error *error);
 int setting_parse_number(const struct setting *setting, const char *text, uint64_t *ret_value,
                          struct error *error);
-int setting_parse_moment(const char *text, struct moment *ret_moment, struct error *error);
 int setting_parse_names(const char *text, struct arena *arena, const char *const **ret_names,
                         struct error *error);
 /* Adds a header for each line, in place of any that has its name. */

@@ -208,7 +208,7 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
     case SETTING_SIGNALS:
         return disable_signals(text, field, error);
     case SETTING_MOMENT:
-        return setting_parse_moment(text, field, error);
+        return moment_parse(text, field, error);
     case SETTING_NAMES:
         return setting_parse_names(text, &settings->arena, field, error);
     case SETTING_HEADERS:

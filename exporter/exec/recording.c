@@ -60,7 +60,7 @@ static int name_run(struct recording *recording, struct error *error)
         return error_set(error, -EIO, "cannot make a run id; give one with --run-id");
     if (!run->platform[0])
         TEXT_COPY(run->platform, "exec");
-    TEXT_COPY(run->name, basename(settings->operands[0]));
+    TEXT_COPY(run->name, settings->run_name ?: basename(settings->operands[0]));
     run_id_to_trace(run->id, recording->run.bytes);
     launcher_describe(settings->run_id, &recording->pod);
     return 0;

@@ -11,6 +11,7 @@
 #include "exporter/base/caller.h"
 #include "exporter/base/exit.h"
 #include "exporter/exec/child.h"
+#include "exporter/exec/command_name.h"
 #include "exporter/exec/exec.h"
 #include "exporter/exec/link.h"
 #include "exporter/exec/signals.h"
@@ -71,14 +72,14 @@ static int start_recorder(struct execution *execution, bool by_sudo, struct erro
                              : "the recorder did not start");
 }
 
-/* Of the command, only its name: arguments can hold secrets. */
+/* Of the command, only a name, as a path so that it is no flag: arguments can hold secrets. */
 static void write_request(const struct execution *execution, FILE *out)
 {
     const struct settings *settings = execution->settings;
 
-    for (int i = 0; i <= settings->argument_count - settings->operand_count; i++)
+    for (int i = 0; i < settings->argument_count - settings->operand_count; i++)
         fprintf(out, "%s%c", settings->arguments[i], '\0');
-    fputc('\0', out);
+    fprintf(out, "./%s%c%c", command_name(settings->operands), '\0', '\0');
     for (char **entry = environ; *entry; entry++)
         if (link_carries_variable(*entry))
             fprintf(out, "%s%c", *entry, '\0');

@@ -13,13 +13,9 @@ struct span_source {
      */
     int (*read_trace)(struct span_source *source, const struct trace_id *run, int64_t slice,
                       span_visitor visitor, void *context, size_t *damaged, struct error *error);
-    /* The trace ids of up to `max` runs, the latest first, each once. Free the array. */
-    int (*list_runs)(struct span_source *source, size_t max, struct trace_id **ret_runs,
-                     size_t *ret_count, struct error *error);
-    /* The runs that may pass the filter, in no order. A backend gives only its latest few. */
-    int (*find_runs)(struct span_source *source, const struct run_filter *filter,
-                     struct arena *arena, struct run_hit **ret_hits, size_t *ret_count,
-                     struct error *error);
+    /* The runs that may pass the filter, each once. A backend stops at about `wanted`. */
+    int (*find_runs)(struct span_source *source, const struct run_filter *filter, size_t wanted,
+                     struct arena *arena, struct run_hits *ret_hits, struct error *error);
     void (*free)(struct span_source *source);
     const char *name; /* for messages: directories, or a URL without credentials */
     /* While this is set, reads may skip the spans that have none of these pod keys, up to a NULL.

@@ -1,24 +1,22 @@
 #include "exporter/reader/reading.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "exporter/base/caller.h"
-#include "exporter/base/format.h"
-#include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "exporter/remote/source.h"
+#include "exporter/report/compare.h"
 #include "exporter/report/json.h"
 #include "exporter/report/run_list.h"
 #include "exporter/store/source.h"
 #include "mapping/run_id.h"
 
-enum { URL_SIZE = 2048, PROGRESS_FROM_TRACES = 4 };
+enum { URL_SIZE = 2048, MAX_SEARCH_BYTES = 253 };
 
-int reading_open_source(const struct settings *settings, struct span_source **ret_source,
-                        struct error *error)
+int reading_open_source(const struct settings *settings, enum reading_pace pace,
+                        struct span_source **ret_source, struct error *error)
 {
-    const struct remote_access access = {
+    const struct remote_access remote = {
         .url = settings->jaeger_url ?: settings->tempo_url,
         .token = settings->source_token,
         .token_file = settings->source_token_file,
@@ -29,117 +27,37 @@ int reading_open_source(const struct settings *settings, struct span_source **re
     };
     struct store_choice stores;
 
-    if (access.url)
-        return source_remote_new(settings->jaeger_url ? &jaeger_backend : &tempo_backend, &access,
-                                 run_id_to_trace, ret_source, error);
+    if (remote.url)
+        return source_remote_new(settings->jaeger_url ? &jaeger_backend : &tempo_backend, &remote,
+                                 pace == READING_HURRIED, run_id_to_trace, ret_source, error);
+    if (settings->store && access(settings->store, F_OK) < 0 && errno == ENOENT)
+        return error_set(error, -EIO, "there is no store %s; check --store", settings->store);
     store_choice_make(settings->store, &stores);
     return source_store_new(stores.dirs, ret_source) < 0 ? error_no_memory(error) : 0;
 }
 
-int reading_list_runs(const struct settings *settings, struct span_source *source, size_t max,
-                      struct arena *arena, struct run_outline **ret_runs, size_t *ret_count,
-                      struct error *error)
+int reading_list_runs(const struct settings *settings, struct span_source *source,
+                      const struct list_request *request, json_t **ret_list, struct error *error)
 {
-    const struct run_query query = {.namespaces = settings->namespaces,
-                                    .cluster = settings->cluster_name};
+    const char *words[RUN_FILTER_MAX_WORDS + 2] = {0};
+    char search[MAX_SEARCH_BYTES + 1], *rest = NULL;
 
-    return runs_list(source, &query, max, arena, ret_runs, ret_count, error);
-}
-
-static _Thread_local bool progress_wanted, progress_shown;
-
-void reading_show_progress(void)
-{
-    progress_wanted = isatty(STDERR_FILENO);
-}
-
-static void print_progress(size_t traces_read, size_t traces_expected)
-{
-    if (!progress_wanted || traces_expected < PROGRESS_FROM_TRACES)
-        return;
-    fprintf(stderr, "\rRead %zu of %zu traces\033[K", traces_read, traces_expected);
-    progress_shown = true;
-}
-
-static int read_by_id(const struct settings *settings, struct span_source *source, const char *id,
-                      struct run_query *query, struct summary *summary, struct error *error)
-{
-    summary_done(summary);
-    run_id_to_trace(id, query->run.bytes);
-    query->namespaces = settings->namespaces;
-    query->cluster = settings->cluster_name;
-    query->on_progress = print_progress;
-    int result = run_read(source, query, summary, error);
-    if (TAKE_OR(progress_shown, false))
-        fputs("\r\033[K", stderr);
-    return result;
-}
-
-/* Once, though a command may read the run several times. */
-static void announce_choice(const struct settings *settings, const char *name, const char *id,
-                            uint64_t start_ns)
-{
-    static _Thread_local struct run_identity announced;
-    uint64_t now_ns = clock_wall_ns();
-
-    if (strcmp(announced.id, id) == 0)
-        return;
-    TEXT_COPY(announced.id, id);
-    log_info("the newest run named %s is %s, which started %s ago%s", name, id,
-             format_duration(now_ns - MIN(start_ns, now_ns)).text,
-             settings->jaeger_url || settings->tempo_url
-                 ? "; a search can lag by minutes, so give a newer run by its id"
-                 : "");
-}
-
-/* Replaces a name in `run->id` with the id of the newest run that has it, if one does. */
-static int resolve_name(const struct settings *settings, struct span_source *source,
-                        struct run_identity *run, struct error *error)
-{
-    const struct run_filter filter = {run->id, settings->namespaces, settings->cluster_name};
-    AUTO_ARENA arena = {0};
-    struct run_outline newest;
-    struct error why;
-    int result = runs_find_newest(source, &filter, &arena, &newest, &why);
-
-    if (result == -ENOENT)
-        return 0;
-    if (result < 0)
-        return error_set(error, result, "cannot search for a run named %s: %s", run->id, why.text);
-    announce_choice(settings, run->id, attrs_string(&newest.run, "ml.run.id"), newest.start_ns);
-    TEXT_COPY(run->id, attrs_string(&newest.run, "ml.run.id"));
-    return 0;
-}
-
-static int read_run(const struct settings *settings, struct span_source *source,
-                    const char *run_text, uint64_t from_ns, uint64_t to_ns, struct summary *summary,
-                    struct error *error)
-{
-    struct run_query query = {.from_ns = from_ns, .to_ns = to_ns};
-    struct run_identity run;
-    char uuid[RUN_UUID_SIZE];
-
-    if (run_id_parse(run_text, &run, error) < 0)
-        return -EINVAL;
-    int result = -ENOENT;
-    /* What may be a name is first tried as an id, without a search for its old spans. */
-    if (!run_id_from_uuid(run.id, uuid)) {
-        result = read_by_id(settings, source, run.id, &query, summary, error);
-        if (result == -ENOENT)
-            result = resolve_name(settings, source, &run, error) ?: -ENOENT;
-    }
-    if (result == -ENOENT) {
-        source->run_id = run.id;
-        result = read_by_id(settings, source, run.id, &query, summary, error);
-        source->run_id = NULL;
-    }
-    if (result == -ENOENT && !from_ns && !to_ns)
-        return error_set(error, result,
-                         "no run %s in %s%s%s; `runprobe runs` lists those that are there", run.id,
-                         source->name, settings->cluster_name ? " for the cluster " : "",
-                         settings->cluster_name ?: "");
-    /* Callers take -EINVAL to mean a bad RUN. */
-    return result == -EINVAL ? -EIO : result;
+    snprintf(search, sizeof(search), "%s", request->search ?: "");
+    for (char *space = search; (space = strpbrk(space, "\t\r\n"));)
+        *space = ' ';
+    TEXT_COPY(search, search);
+    for (size_t i = 0; i <= RUN_FILTER_MAX_WORDS; i++)
+        words[i] = strtok_r(i ? NULL : search, " ", &rest);
+    if (words[RUN_FILTER_MAX_WORDS] || strlen(request->search ?: "") > MAX_SEARCH_BYTES)
+        return error_set(error, -EINVAL, "a search has at most %d words and %d bytes",
+                         RUN_FILTER_MAX_WORDS, MAX_SEARCH_BYTES);
+    const struct list_query query = {{.words = words[0] ? words : NULL,
+                                      .namespaces = settings->namespaces,
+                                      .cluster = settings->cluster_name},
+                                     request->limit,
+                                     request->before,
+                                     .is_for_display = true};
+    return runs_list(source, &query, ret_list, error);
 }
 
 static const char *run_field(const json_t *report, const char *key)
@@ -157,10 +75,10 @@ int reading_open_polyaxon(const struct settings *settings, const json_t *report,
         .token_file = settings->polyaxon_token_file,
         .ca_file = settings->polyaxon_ca_file,
     };
-    struct run_identity typed;
+    struct run_identity typed = {0};
     char uuid[RUN_UUID_SIZE];
 
-    if (run_id_parse(settings->operands[0], &typed, error) < 0)
+    if (settings->operand_count && run_id_parse(settings->operands[0], &typed, error) < 0)
         return -EINVAL;
     /* What the user typed comes first: a run can move to another project after it was recorded. */
     manner.uuid = run_id_from_uuid(typed.id, uuid) ? uuid : run_field(report, "id");
@@ -205,11 +123,11 @@ static void add_links(const struct settings *settings, json_t *report)
 }
 
 int reading_make_report(const struct settings *settings, struct span_source *source,
-                        const char *run_text, uint64_t from_ns, uint64_t to_ns, json_t **ret_report,
+                        const char *run_text, struct run_range range, json_t **ret_report,
                         struct error *error)
 {
     AUTO_SUMMARY summary = {0};
-    int result = read_run(settings, source, run_text, from_ns, to_ns, &summary, error);
+    int result = lookup_read_run(settings, source, run_text, range, &summary, error);
 
     if (result < 0)
         return result;
@@ -220,12 +138,14 @@ int reading_make_report(const struct settings *settings, struct span_source *sou
     return 0;
 }
 
-int reading_find_start(const struct settings *settings, struct span_source *source,
-                       const char *run_text, uint64_t *ret_ns, struct error *error)
+int reading_add_comparison(const struct settings *settings, struct span_source *source,
+                           const char *other_text, json_t *report, struct error *error)
 {
-    AUTO_SUMMARY summary = {0};
-    int result = read_run(settings, source, run_text, 0, 0, &summary, error);
+    json_auto_t *other = NULL;
+    int result =
+        reading_make_report(settings, source, other_text, (struct run_range){0}, &other, error);
 
-    *ret_ns = summary.outline.start_ns;
+    if (result == 0)
+        report_add_comparison(report, other);
     return result;
 }

@@ -9,17 +9,19 @@ enum { MAX_FIRST_DEPTH = 256 };
 struct listing {
     const struct remote_source *remote;
     struct run_search *search;
+    bool saw_a_span;
 };
 
 static int note_span(void *context, const struct span *span)
 {
-    const struct listing *listing = context;
-    const struct run_filter *filter = listing->search->filter;
+    struct listing *listing = context;
+    const struct run_labels run =
+        run_labels_of(&span->attrs, attrs_string(&span->resource, "k8s.namespace.name"),
+                      attrs_string(&span->resource, "k8s.cluster.name"));
 
+    listing->saw_a_span = true;
     if (!attrs_find(&span->attrs, "runprobe.schema") ||
-        (filter && !run_filter_admits(filter, attrs_string(&span->attrs, "ml.run.name"),
-                                      attrs_string(&span->resource, "k8s.namespace.name"),
-                                      attrs_string(&span->resource, "k8s.cluster.name"))))
+        !run_filter_admits(listing->search->filter, &run))
         return 0;
     return jaeger_note_clues(listing->remote, span)
                ?: run_search_add(listing->search, attrs_string(&span->attrs, "ml.run.id"),
@@ -42,14 +44,16 @@ static int search_once(struct listing *listing, const char *service, const char 
         service,
         operation,
         .from_s = now_s - SEARCH_LOOK_BACK_S,
-        .to_s = now_s + JAEGER_CLOCK_SKEW_S,
-        .attributes = {mark, {"ml.run.name", search->filter ? search->filter->name : NULL}},
+        .to_s = run_search_end_s(search, JAEGER_CLOCK_SKEW_S),
+        .attributes = {mark, {"ml.run.name", search->filter->name}},
         .depth = MIN(2 * MIN(search->wanted, MAX_FIRST_DEPTH) + 1, MAX_FIRST_DEPTH),
         .visitor = note_span,
         .context = listing,
         .has_enough = has_enough,
     };
 
+    if (query.to_s <= query.from_s)
+        return 0;
     run_search_next_pass(search);
     int result = jaeger_find_traces(listing->remote, query, error);
     search->stopped_short |= result == -EMSGSIZE;
@@ -90,7 +94,7 @@ static int search_service(struct listing *listing, struct jaeger_service service
 
 static int search_runs(struct remote_source *remote, struct run_search *search, struct error *error)
 {
-    struct listing listing = {remote, search};
+    struct listing listing = {remote, .search = search};
     const struct jaeger *jaeger = remote->state;
     int result = jaeger_list_services(remote, error);
 
@@ -98,8 +102,7 @@ static int search_runs(struct remote_source *remote, struct run_search *search, 
         result = jaeger_try_filter(remote, &jaeger->services[i], error)
                      ?: search_service(&listing, jaeger->services[i], error);
     /* Not even one trace fitted in a reply. */
-    return result == 0 && search->stopped_short && !search->filter && !search->count ? -EMSGSIZE
-                                                                                     : result;
+    return result == 0 && search->stopped_short && !listing.saw_a_span ? -EMSGSIZE : result;
 }
 
 static void state_done(void *state)

@@ -31,6 +31,12 @@ int run_search_add(struct run_search *search, const char *run_id, uint64_t start
     return search->arena.failed ? -ENOMEM : 0;
 }
 
+uint64_t run_search_end_s(const struct run_search *search, uint64_t skew_s)
+{
+    return MIN(clock_wall_ns() / NS_PER_S + skew_s,
+               (search->filter->until_ns ?: UINT64_MAX) / NS_PER_S + 1);
+}
+
 void run_search_next_pass(struct run_search *search)
 {
     search->pass++;

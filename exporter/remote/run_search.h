@@ -18,7 +18,7 @@ struct found_run {
 
 /* Starts with its first three members. */
 struct run_search {
-    const struct run_filter *filter; /* NULL for any run */
+    const struct run_filter *filter;
     size_t wanted;
     run_trace_namer name_trace;
     struct found_run *runs;
@@ -30,6 +30,8 @@ struct run_search {
 
 /* A hit can be in any of a run's traces, so only its `ml.run.id` tells the run. */
 int run_search_add(struct run_search *search, const char *run_id, uint64_t start_ns);
+/* The second by which the wanted runs have started. A node's clock may be `skew_s` ahead. */
+uint64_t run_search_end_s(const struct run_search *search, uint64_t skew_s);
 void run_search_next_pass(struct run_search *search);
 void run_search_done(struct run_search *search);
 

@@ -7,7 +7,7 @@
 #include "exporter/base/text.h"
 #include "exporter/otlp/json_decode.h"
 
-enum { HTTP_NOT_FOUND = 404, NAMESAKES_WANTED = 200 };
+enum { HTTP_NOT_FOUND = 404 };
 
 void backend_reply_done(struct backend_reply *reply)
 {
@@ -118,42 +118,23 @@ static int last_heard_first(const void *left, const void *right)
     return COMPARE(b->latest_ns, a->latest_ns);
 }
 
-static int list_runs(struct span_source *source, size_t max, struct trace_id **ret_runs,
-                     size_t *ret_count, struct error *error)
+static int find_runs(struct span_source *source, const struct run_filter *filter, size_t wanted,
+                     struct arena *arena, struct run_hits *ret_hits, struct error *error)
 {
     struct remote_source *remote = (struct remote_source *)source;
-    AUTO_SEARCH search = {.wanted = max, .name_trace = remote->name_trace};
+    AUTO_SEARCH search = {filter, wanted, .name_trace = remote->name_trace};
     int result = remote->backend->search(remote, &search, error);
+    struct run_hit *hits = result < 0 ? NULL : arena_alloc(arena, search.count * sizeof(*hits));
 
-    if (result < 0 || !(*ret_runs = calloc(search.count + 1, sizeof(**ret_runs))))
+    if (!hits)
         return result ?: error_no_memory(error);
-    if (search.stopped_short)
-        log_warn("%s has more than a search can reach, so the list may lack older runs",
-                 source->name);
     if (search.count > 1)
         qsort(search.runs, search.count, sizeof(*search.runs), last_heard_first);
     for (size_t i = 0; i < search.count; i++)
-        (*ret_runs)[i] = search.runs[i].trace;
-    *ret_count = MIN(search.count, max);
-    return 0;
-}
-
-static int find_runs(struct span_source *source, const struct run_filter *filter,
-                     struct arena *arena, struct run_hit **ret_hits, size_t *ret_count,
-                     struct error *error)
-{
-    struct remote_source *remote = (struct remote_source *)source;
-    AUTO_SEARCH search = {filter, NAMESAKES_WANTED, .name_trace = remote->name_trace};
-    int result = remote->backend->search(remote, &search, error);
-
-    if (result < 0 || !(*ret_hits = arena_alloc(arena, search.count * sizeof(**ret_hits))))
-        return result ?: error_no_memory(error);
-    if (search.stopped_short && search.count == 0)
-        log_warn("%s has more than a search can reach, so older runs are found only by their id",
-                 source->name);
-    for (size_t i = 0; i < search.count; i++)
-        (*ret_hits)[i] = (struct run_hit){search.runs[i].trace, search.runs[i].earliest_ns};
-    *ret_count = search.count;
+        hits[i] = (struct run_hit){search.runs[i].trace, .start_ns = search.runs[i].earliest_ns};
+    *ret_hits = (struct run_hits){hits, search.count, .stopped_short = search.stopped_short};
+    if (search.count >= wanted)
+        ret_hits->horizon_ns = search.runs[wanted - 1].latest_ns;
     return 0;
 }
 
@@ -169,28 +150,26 @@ static void free_remote(struct span_source *source)
 }
 
 int source_remote_new(const struct remote_backend *backend, const struct remote_access *access,
-                      run_trace_namer name_trace, struct span_source **ret_source,
+                      bool hurried, run_trace_namer name_trace, struct span_source **ret_source,
                       struct error *error)
 {
-    static const struct remote_policy policy = {
+    const struct remote_policy policy = {
         .token_scheme = "Bearer",
         .token_hint = "--source-token-file, RUNPROBE_SOURCE_TOKEN and --header",
-        .attempts = 5,
-        .timeout_s = 120,
-        .max_pause_s = 30,
+        .attempts = hurried ? 2 : 5,
+        .timeout_s = hurried ? 20 : 120,
+        .max_pause_s = hurried ? 2 : 30,
         .max_reply_size = OTLP_JSON_MAX_BYTES,
     };
     struct remote_source *remote = malloc(sizeof(*remote));
 
     if (!remote)
         return error_no_memory(error);
-    *remote = (struct remote_source){{.read_trace = read_trace,
-                                      .list_runs = list_runs,
-                                      .find_runs = find_runs,
-                                      .free = free_remote},
-                                     backend,
-                                     .name_trace = name_trace,
-                                     .state = calloc(1, backend->state_size)};
+    *remote = (struct remote_source){
+        {.read_trace = read_trace, .find_runs = find_runs, .free = free_remote},
+        backend,
+        .name_trace = name_trace,
+        .state = calloc(1, backend->state_size)};
     int result = remote->state ? remote_server_new(access, &policy, &remote->server, error)
                                : error_no_memory(error);
     if (result < 0) {

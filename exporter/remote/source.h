@@ -64,6 +64,7 @@ int backend_decode(const struct remote_source *remote, const struct backend_repl
 
 extern const struct remote_backend jaeger_backend, tempo_backend;
 
+/* With `hurried`, for a page that someone waits for, it gives up on a request sooner. */
 int source_remote_new(const struct remote_backend *backend, const struct remote_access *access,
-                      run_trace_namer name_trace, struct span_source **ret_source,
+                      bool hurried, run_trace_namer name_trace, struct span_source **ret_source,
                       struct error *error);

@@ -53,11 +53,40 @@ static void write_condition(FILE *out, const char *start, const char *text)
     fputc('"', out);
 }
 
+/* A regular expression for `text` and whatever follows it, after `lead`. */
+static void write_match(FILE *out, const char *key, const char *lead, const char *text)
+{
+    fprintf(out, "span.\"%s\" =~ \"%s", key, lead);
+    for (; *text; text++) {
+        fputs(strchr("\\.+*?()|[]{}^$", *text) ? "\\\\" : "", out);
+        fprintf(out, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
+    }
+    fputs(".*\"", out);
+}
+
+static void write_word(FILE *out, const char *word)
+{
+    static const char *const keys[] = {"ml.run.id", "ml.run.name", "ml.run.project"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        fputs(i ? " || " : " && (", out);
+        write_match(out, keys[i], "(?i).*", word);
+    }
+    fputc(')', out);
+}
+
 static void write_filter(FILE *out, const struct run_filter *filter)
 {
     const char *const *namespaces = filter->namespaces;
 
-    write_condition(out, " && span.\"ml.run.name\" =", filter->name);
+    for (const char *const *word = filter->words; word && *word; word++)
+        write_word(out, *word);
+    if (filter->id_prefix) {
+        fputs(" && ", out);
+        write_match(out, "ml.run.id", "", filter->id_prefix);
+    }
+    if (filter->name)
+        write_condition(out, " && span.\"ml.run.name\" =", filter->name);
     if (filter->cluster)
         write_condition(out, " && resource.k8s.cluster.name =", filter->cluster);
     for (size_t i = 0; namespaces && namespaces[i]; i++) {
@@ -81,8 +110,7 @@ static char *make_query(const struct run_search *search)
     if (!out)
         return NULL;
     fputs("{ span.\"runprobe.schema\" > 0", out);
-    if (search->filter)
-        write_filter(out, search->filter);
+    write_filter(out, search->filter);
     for (size_t at = search->count; at > 0 && ftell(out) < MAX_CONDITIONS_SIZE; at--)
         if (search->runs[at - 1].hits >= BUSY_RUN_HITS)
             write_condition(out, " && span.\"ml.run.id\" !=", search->runs[at - 1].id);
@@ -190,9 +218,11 @@ static int search_page(const struct remote_source *remote, struct run_search *se
 static int search_runs(struct remote_source *remote, struct run_search *search, struct error *error)
 {
     const struct tempo *tempo = remote->state;
-    uint64_t end_s = clock_wall_ns() / NS_PER_S + CLOCK_SKEW_S;
-    uint64_t first_s = end_s - SEARCH_LOOK_BACK_S;
+    uint64_t end_s = run_search_end_s(search, CLOCK_SKEW_S);
+    uint64_t first_s = clock_wall_ns() / NS_PER_S + CLOCK_SKEW_S - SEARCH_LOOK_BACK_S;
 
+    if (end_s <= first_s)
+        return 0;
     for (int request = 0; request < MAX_REQUESTS; request++) {
         struct page page = {MAX(end_s - (tempo->max_range_s ?: DEFAULT_MAX_RANGE_S), first_s),
                             end_s, .limit = tempo->max_traces ?: PAGE_TRACES};

@@ -169,16 +169,6 @@ static void write_not_measured(const json_t *report, FILE *out)
     html(out, "</section>\n");
 }
 
-static void write_zoom(const json_t *report, const struct html_zoom *zoom, FILE *out)
-{
-    html(out,
-         "<form class=\"bar\"><a href=\"../\">← All runs</a>"
-         "<label>From <input name=\"from\" value=\"%s\" placeholder=\"%s\"></label>"
-         "<label>to <input name=\"to\" value=\"%s\" placeholder=\"%s\"></label>"
-         "<button>Zoom</button></form>\n",
-         zoom->from, json_text_at(report, "run/start"), zoom->to, json_text_at(report, "run/end"));
-}
-
 static void write_stretch(const json_t *report, bool is_served, FILE *out)
 {
     if (!report_is_zoomed(report))
@@ -190,14 +180,14 @@ static void write_stretch(const json_t *report, bool is_served, FILE *out)
     html(out, "</p>\n");
 }
 
-int report_write_served_html(const json_t *report, const struct html_zoom *zoom, FILE *out)
+int report_write_served_html(const json_t *report, const struct html_view *view, FILE *out)
 {
     const json_t *finding;
 
     html_begin(out, name_of(report));
-    if (zoom)
-        write_zoom(report, zoom, out);
-    write_stretch(report, zoom != NULL, out);
+    if (view)
+        html_bar(report, view, out);
+    write_stretch(report, view != NULL, out);
     write_heading(report, out);
     html_comparison(report, out);
     write_verdict(report, out);

@@ -45,6 +45,8 @@ extern const struct cause_style html_causes[HTML_CAUSES];
 const struct cause_style *html_cause(const char *key);
 
 /* The sections of a report. Each writes nothing when it has nothing to show. */
+struct html_view;
+void html_bar(const json_t *report, const struct html_view *view, FILE *out);
 void html_wall(const json_t *report, FILE *out);
 void html_flame(const json_t *report, FILE *out);
 void html_chains(const json_t *report, FILE *out);

@@ -2,7 +2,9 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "exporter/render/run_words.h"
 #include "exporter/render/text_comparison.h"
 #include "exporter/render/text_evidence.h"
 #include "exporter/render/text_wall.h"
@@ -245,12 +247,22 @@ void report_write_text(const json_t *report, FILE *out)
 
 void runs_write_text(const json_t *runs, FILE *out)
 {
+    enum { WIDEST_NAME = 32 };
+    int width = strlen("NAME");
     json_t *run;
     size_t i;
 
-    fprintf(out, "%-32s  %-16s  %-11s  %s\n", "RUN", "STARTED (UTC)", "TIME", "NAME");
     json_array_foreach (json_at(runs, "runs"), i, run)
-        fprintf(out, "%-32s  %.10s %.5s  %-11s  %s\n", json_text_at(run, "id"),
-                json_text_at(run, "start"), time_of_day(json_text_at(run, "start")),
-                DURATION_AT(run, "duration_s"), json_text_at(run, "name"));
+        width = MAX(width, (int)strnlen(json_text_at(run, "name"), WIDEST_NAME));
+    fprintf(out, "%-32s  %-16s  %-20s  %-*s  %s\n", "RUN", "STARTED (UTC)", "TIME", width, "NAME",
+            "VERDICT");
+    json_array_foreach (json_at(runs, "runs"), i, run) {
+        char length[64];
+
+        snprintf(length, sizeof(length), "%s %s", DURATION_AT(run, "duration_s"),
+                 run_state_word(run));
+        fprintf(out, "%-32s  %.10s %.5s  %-20s  %-*s  %s\n", json_text_at(run, "locator"),
+                json_text_at(run, "start"), time_of_day(json_text_at(run, "start")), length, width,
+                json_text_at(run, "name"), run_verdict_words(run).text);
+    }
 }

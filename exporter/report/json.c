@@ -51,7 +51,7 @@ static void set_times(json_t *object, uint64_t start_ns, uint64_t end_ns, bool e
     json_object_set_new(object, "ended", json_boolean(ended));
 }
 
-static json_t *outline_json(const struct run_outline *outline)
+json_t *run_outline_json(const struct run_outline *outline)
 {
     json_t *run = json_object();
 
@@ -258,7 +258,8 @@ json_t *report_json(struct summary *summary)
     costs_settle(summary);
     if (!attempt_of || !summary->replica_count || diagnosis_make(summary, &diagnosis) < 0)
         return NULL;
-    json_t *run = outline_json(&summary->outline), *attempts = attempts_json(summary, attempt_of);
+    json_t *run = run_outline_json(&summary->outline),
+           *attempts = attempts_json(summary, attempt_of);
     const char *chief_cause = NULL;
     json_t *findings = findings_json(&diagnosis, &chief_cause);
     COPY_ATTRS(run, &summary->replicas[0].sum.resource, "namespace", "k8s.namespace.name");
@@ -276,13 +277,9 @@ json_t *report_json(struct summary *summary)
     return report;
 }
 
-json_t *runs_json(const struct run_outline *runs, size_t count)
+json_t *runs_json(json_t *rows)
 {
-    json_t *list = json_array();
-
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, outline_json(&runs[i]));
-    return json_pack("{si so}", "schema", REPORT_SCHEMA, "runs", list);
+    return json_pack("{si so}", "schema", REPORT_SCHEMA, "runs", rows);
 }
 
 int report_print_json(json_t *json, FILE *out)

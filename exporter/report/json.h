@@ -6,6 +6,8 @@
 #include "exporter/model/summary.h"
 
 json_t *report_json(struct summary *summary);
-json_t *runs_json(const struct run_outline *runs, size_t count);
+json_t *run_outline_json(const struct run_outline *outline);
+/* Takes `rows`. */
+json_t *runs_json(json_t *rows);
 /* Takes `json`, which may be NULL; that is a failure. */
 int report_print_json(json_t *json, FILE *out);

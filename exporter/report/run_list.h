@@ -1,13 +1,17 @@
+/* Lists of runs, newest first, a page at a time. */
 #pragma once
 
-#include "exporter/report/run_reader.h"
+#include <jansson.h>
 
-/* Up to `max` runs of the query's namespaces and cluster, newest first, from their run traces
- * alone. */
-int runs_list(struct span_source *source, const struct run_query *query, size_t max,
-              struct arena *arena, struct run_outline **ret_runs, size_t *ret_count,
+#include "exporter/model/source.h"
+
+struct list_query {
+    struct run_filter filter;
+    size_t limit;
+    const char *before;  /* the "next" of the page before, or NULL */
+    bool is_for_display; /* with verdicts, and the true length of a run that has not ended */
+};
+
+/* docs/reports.md gives the keys. Fails with -EINVAL for a bad `before`. */
+int runs_list(struct span_source *source, const struct list_query *query, json_t **ret_list,
               struct error *error);
-
-/* The run that passes the filter and started last; -ENOENT if there is none. */
-int runs_find_newest(struct span_source *source, const struct run_filter *filter,
-                     struct arena *arena, struct run_outline *ret_run, struct error *error);

@@ -1,9 +1,15 @@
-/* What run_reader.c and slice_reader.c share. */
+/* What run_reader.c, slice_reader.c and last_window.c share. */
 #pragma once
 
 #include <uthash.h>
 
 #include "exporter/report/run_reader.h"
+
+enum {
+    SLICES_AN_HOUR = 6,
+    SLICES_A_DAY = 24 * SLICES_AN_HOUR,
+    LONGEST_SILENCE = 7 * SLICES_A_DAY, /* a pod that lives has a digest by then */
+};
 
 /* Of one pod's time: what a window or a digest covers, or where wanted windows start. */
 struct stretch {
@@ -44,6 +50,8 @@ struct reader {
     size_t stand_in_count;
     struct trace_id absent_from;
     int64_t newest_absent, oldest_present;
+    size_t windows_heard;
+    uint64_t last_heard_ns; /* if set, no later window is looked for */
     struct arena arena;
 };
 
@@ -94,3 +102,5 @@ static inline bool query_overlaps(const struct run_query *query, uint64_t start_
 bool query_chooses(const struct run_query *query, const struct span *span);
 /* Adds what the pods' `covered` leaves out, and for a range the windows of its digests. */
 int reader_read_slices(struct reader *reader, struct error *error);
+/* Sets `last_heard_ns`, if a slice has a window of a pod that has not ended. */
+int reader_find_last_window(struct reader *reader, struct error *error);

@@ -10,10 +10,8 @@
 #define NO_SLICE INT64_MAX
 
 enum {
-    SLICES_A_DAY = 144,
     LEAST_PATIENCE = 12,
-    LONGEST_SILENCE = 7 * SLICES_A_DAY, /* a pod that lives has a digest by then */
-    MAX_SLICES = 60000,                 /* over a year */
+    MAX_SLICES = 60000, /* over a year */
     MAX_NARROWED_PODS = 16,
     FOUND = 1,
 };
@@ -112,7 +110,8 @@ static int list_wants(struct reader *reader, struct pod *pod, struct error *erro
         reached_ns = MAX(reached_ns, span->end_ns);
     }
     if (!pod->covered[pod->covered_count - 1].last)
-        want(reader, pod, (struct stretch){reached_ns, .end_ns = UINT64_MAX});
+        want(reader, pod,
+             (struct stretch){reached_ns, .end_ns = reader->last_heard_ns ?: UINT64_MAX});
     reach_stretch(pod, 0, 0);
     return result;
 }

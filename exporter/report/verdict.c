@@ -47,6 +47,13 @@ static bool is_loss_measured(const struct sum *sum)
                                  !attrs_find(&sum->facts, not_measured_key(SIGNAL_WALL)));
 }
 
+static const json_t *last_attempt(const json_t *report)
+{
+    const json_t *attempts = json_at(report, "attempts");
+
+    return json_array_get(attempts, json_array_size(attempts) - 1);
+}
+
 static bool has_failed(const json_t *report, const json_t *attempt)
 {
     const char *reason = json_text_at(attempt, "end_reason");
@@ -73,8 +80,7 @@ static bool serves(const json_t *report)
 static void add_doubts(const json_t *report, const struct summary *summary,
                        struct sentences *doubts)
 {
-    const json_t *attempts = json_at(report, "attempts");
-    const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
+    const json_t *last = last_attempt(report);
     double seen = json_number_at(report, "coverage/replicas_observed");
     double expected = json_number_at(report, "coverage/replicas_expected");
     double missing_s = seconds_of(summary_unobserved_ns(summary));
@@ -145,7 +151,9 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
     if (!first && is_measured && serves(report))
         ADD(&verdict, "The latency of its requests is not measured. ");
     verdict.text[strlen(verdict.text) - 1] = '\0';
-    return json_pack("{sb so so}", "healthy", !first && is_measured && !doubts.text[0], "summary",
-                     json_text("%s", verdict.text), "lost_s",
-                     is_measured ? json_real(lost_s) : json_null());
+    return json_pack("{sb so so so sb}", "healthy", !first && is_measured && !doubts.text[0],
+                     "summary", json_text("%s", verdict.text), "lost_s",
+                     is_measured ? json_real(lost_s) : json_null(), "lost_share",
+                     is_measured ? json_real(lost_s / fmax(observed_s, 1e-9)) : json_null(),
+                     "failed", has_failed(report, last_attempt(report)));
 }

@@ -7,15 +7,11 @@
 
 #include "exporter/base/text.h"
 
-enum { BLOCK_BYTES = 16 << 10, TEXT_SIZE = 1024 };
+enum { USUAL_HEAD_BYTES = 4 << 10, BLOCK_BYTES = 16 << 10, TEXT_SIZE = 1024 };
 
 /* The start of a line, up to its span's `runprobe.schema`, before which the run is named. */
 struct line_head {
     const char *resource, *span, *end;
-};
-
-struct text {
-    char clean[TEXT_SIZE];
 };
 
 static const char *find(const char *from, const char *end, const char *text)
@@ -36,19 +32,19 @@ static json_t *value_after(const char *from, const char *end, const char *mark)
 }
 
 /* Only a key is followed by a comma: a value's quote is followed by its brace. */
-static struct text text_of(const char *from, const char *end, const char *key_and_comma)
+static const char *text_of(const char *from, const char *end, const char *key_and_comma,
+                           char text[TEXT_SIZE])
 {
     json_auto_t *value = value_after(find(from, end, key_and_comma), end, "Value\":");
-    struct text text;
 
-    TEXT_COPY(text.clean, json_string_value(value));
+    text_clean(text, TEXT_SIZE, json_string_value(value), SIZE_MAX);
     return text;
 }
 
-/* False for a line that is damaged, or whose resource fills the block. */
-static bool read_head(int fd, off_t offset, char block[BLOCK_BYTES], struct line_head *ret_head)
+static bool read_head_within(int fd, off_t offset, char *block, size_t most,
+                             struct line_head *ret_head)
 {
-    ssize_t size = pread(fd, block, BLOCK_BYTES, offset);
+    ssize_t size = pread(fd, block, most, offset);
     const char *end = size > 0 ? memchr(block, '\n', size) ?: block + size : block;
 
     ret_head->resource = block;
@@ -57,14 +53,30 @@ static bool read_head(int fd, off_t offset, char block[BLOCK_BYTES], struct line
     return ret_head->end;
 }
 
+/* False for a line that is damaged, or whose resource fills the block. */
+static bool read_head(int fd, off_t offset, char block[BLOCK_BYTES], struct line_head *ret_head)
+{
+    return read_head_within(fd, offset, block, USUAL_HEAD_BYTES, ret_head) ||
+           read_head_within(fd, offset, block, BLOCK_BYTES, ret_head);
+}
+
 static bool is_admitted(const struct line_head *head, const struct run_filter *filter)
 {
-    const char *resource = head->resource;
+    char id[TEXT_SIZE], name[TEXT_SIZE], project[TEXT_SIZE], namespace[TEXT_SIZE],
+        cluster[TEXT_SIZE];
+    struct run_labels run = {0};
 
-    return run_filter_admits(
-        filter, text_of(head->span, head->end, "\"ml.run.name\",").clean,
-        filter->namespaces ? text_of(resource, head->span, "\"k8s.namespace.name\",").clean : "",
-        filter->cluster ? text_of(resource, head->span, "\"k8s.cluster.name\",").clean : "");
+    if (filter->words || filter->id_prefix)
+        run.id = text_of(head->span, head->end, "\"ml.run.id\",", id);
+    if (filter->words || filter->name)
+        run.name = text_of(head->span, head->end, "\"ml.run.name\",", name);
+    if (filter->words)
+        run.project = text_of(head->span, head->end, "\"ml.run.project\",", project);
+    if (filter->namespaces)
+        run.namespace = text_of(head->resource, head->span, "\"k8s.namespace.name\",", namespace);
+    if (filter->cluster)
+        run.cluster = text_of(head->resource, head->span, "\"k8s.cluster.name\",", cluster);
+    return run_filter_admits(filter, &run);
 }
 
 static off_t last_line_of(int fd, off_t size, char block[BLOCK_BYTES])
@@ -83,22 +95,27 @@ static off_t last_line_of(int fd, off_t size, char block[BLOCK_BYTES])
     return MAX(end, 0);
 }
 
-bool store_card_may_match(int dir_fd, const struct store_file *file,
-                          const struct run_filter *filter, struct run_hit *ret_hit)
+bool store_card_may_match(int dir_fd, const char *name, const struct run_filter *filter,
+                          struct run_hit *ret_hit)
 {
     AUTO(close)
-    int fd = openat(dir_fd, store_name_of(&file->run, file->slice).text,
-                    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     char block[BLOCK_BYTES];
     struct line_head head;
+    struct stat status;
 
-    *ret_hit = (struct run_hit){file->run, UINT64_MAX};
-    if (fd < 0 || !read_head(fd, 0, block, &head))
-        return fd >= 0 || (errno != EACCES && errno != ENOENT);
+    *ret_hit = (struct run_hit){ret_hit->run, .start_ns = UINT64_MAX};
+    if (fd < 0)
+        return errno != EACCES && errno != ENOENT && errno != ELOOP && errno != ENXIO;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    if (!read_head(fd, 0, block, &head))
+        return true;
     json_auto_t *start = value_after(head.span, head.end, "\"startTimeUnixNano\":");
-    if (json_is_string(start))
-        ret_hit->start_ns = strtoull(json_string_value(start), NULL, 10);
+    ret_hit->is_fixed = json_is_string(start);
+    if (ret_hit->is_fixed)
+        ret_hit->start_ns = MIN(strtoull(json_string_value(start), NULL, 10), INT64_MAX);
     return is_admitted(&head, filter) ||
-           !read_head(fd, last_line_of(fd, (off_t)file->size, block), block, &head) ||
+           !read_head(fd, last_line_of(fd, status.st_size, block), block, &head) ||
            is_admitted(&head, filter);
 }

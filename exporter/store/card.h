@@ -9,7 +9,7 @@
 
 /*
  * False only if neither the run's first span nor its latest passes the filter, or if the file is
- * gone or another user's. Sets the hit either way.
+ * gone or another user's. Sets the hit's time.
  */
-bool store_card_may_match(int dir_fd, const struct store_file *file,
-                          const struct run_filter *filter, struct run_hit *ret_hit);
+bool store_card_may_match(int dir_fd, const char *name, const struct run_filter *filter,
+                          struct run_hit *ret_hit);

@@ -11,8 +11,6 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
 
-enum { MAX_LISTED_FILES = 1 << 20 };
-
 DEFINE_AUTO(DIR *, closedir)
 
 /* A user's link must not lead root to write where that user could not. */
@@ -188,7 +186,7 @@ static int list_file(void *context, const char *name)
         !S_ISREG(status.st_mode))
         return 0;
     if (listing->count == listing->capacity) {
-        if ((listing->capacity *= 2) > MAX_LISTED_FILES)
+        if ((listing->capacity *= 2) > STORE_MAX_LISTED_FILES)
             return -E2BIG;
         struct store_file *grown = reallocarray(listing->files, listing->capacity, sizeof(file));
         if (!grown)

@@ -8,7 +8,7 @@
 
 #include "exporter/store/name.h"
 
-enum { STORE_MAX_LINE_BYTES = 1 << 20, STORE_MAX_FILES = 50000 };
+enum { STORE_MAX_LINE_BYTES = 1 << 20, STORE_MAX_FILES = 50000, STORE_MAX_LISTED_FILES = 1 << 20 };
 
 /* Only its owner may read a store, and this group if the directory is the group's. */
 #define STORE_GROUP "runprobe"

@@ -129,55 +129,61 @@ int source_store_list(struct span_source *source, const struct trace_id *run, st
     return arena->failed ? error_no_memory(error) : 0;
 }
 
-static int list_runs(struct span_source *source, size_t max, struct trace_id **ret_runs,
-                     size_t *ret_count, struct error *error)
+static int by_run(const void *left, const void *right)
 {
-    AUTO_ARENA arena = {0};
-    struct store_file *files = NULL;
-    size_t count = 0, runs = 0;
-    int result = source_store_list(source, NULL, &arena, &files, &count, error);
+    const struct run_hit *a = left, *b = right;
 
-    if (result < 0)
-        return result;
-    for (size_t i = 0; i < count; i++) {
-        if (!runs || memcmp(&files[i].run, &files[runs - 1].run, sizeof(files->run)) != 0)
-            files[runs++] = files[i];
-        files[runs - 1].written_ns = MAX(files[runs - 1].written_ns, files[i].written_ns);
-    }
-    if (runs)
-        qsort(files, runs, sizeof(*files), latest_first);
-    if (!(*ret_runs = calloc(runs + 1, sizeof(**ret_runs))))
-        return error_no_memory(error);
-    for (size_t i = 0; i < runs; i++)
-        (*ret_runs)[i] = files[i].run;
-    *ret_count = MIN(runs, max);
-    return 0;
+    return memcmp(&a->run, &b->run, sizeof(a->run)) ?: COMPARE(a->start_ns, b->start_ns);
 }
 
-static int find_runs(struct span_source *source, const struct run_filter *filter,
-                     struct arena *arena, struct run_hit **ret_hits, size_t *ret_count,
-                     struct error *error)
+static void keep_each_once(struct run_hits *hits)
+{
+    size_t count = TAKE_OR(hits->count, 0);
+
+    qsort(hits->items, count, sizeof(*hits->items), by_run);
+    for (size_t i = 0; i < count; i++)
+        if (!i || !trace_id_equal(&hits->items[i].run, &hits->items[hits->count - 1].run))
+            hits->items[hits->count++] = hits->items[i];
+}
+
+struct finding {
+    int dir_fd;
+    const struct run_filter *filter;
+    struct arena *arena;
+    struct run_hits *hits;
+};
+
+static int test_file(void *context, const char *name)
+{
+    const struct finding *finding = context;
+    struct run_hits *hits = finding->hits;
+    struct run_hit hit;
+    int64_t slice;
+
+    if (store_name_parse(name, &hit.run, &slice) && slice == RUN_TRACE &&
+        store_card_may_match(finding->dir_fd, name, finding->filter, &hit) &&
+        ARENA_APPEND(finding->arena, hits->items, hits->count))
+        hits->items[hits->count - 1] = hit;
+    return hits->count > STORE_MAX_LISTED_FILES ? -E2BIG : 0;
+}
+
+static int find_runs(struct span_source *source, const struct run_filter *filter, size_t wanted,
+                     struct arena *arena, struct run_hits *ret_hits, struct error *error)
 {
     const struct stores *stores = (struct stores *)source;
-    struct run_hit *hits = NULL, hit;
-    size_t count = 0;
 
+    (void)wanted;
+    *ret_hits = (struct run_hits){0};
     for (size_t i = 0; i < stores->count; i++) {
         AUTO(close) int fd = open(stores->dirs[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
-        AUTO(free) struct store_file *files = NULL;
-        size_t found = 0;
-        int result = fd < 0 ? -errno : store_dir_list(fd, NULL, &files, &found);
+        struct finding finding = {fd, filter, arena, ret_hits};
+        int result = fd < 0 ? -errno : store_dir_visit(fd, test_file, &finding);
 
         if (result < 0 && result != -ENOENT)
             return cannot_read(stores->dirs[i], result, error);
-        for (size_t at = 0; at < found; at++)
-            if (files[at].slice == RUN_TRACE &&
-                store_card_may_match(fd, &files[at], filter, &hit) &&
-                ARENA_APPEND(arena, hits, count))
-                hits[count - 1] = hit;
     }
-    *ret_hits = hits;
-    *ret_count = count;
+    if (stores->count > 1 && ret_hits->count)
+        keep_each_once(ret_hits);
     return arena->failed ? error_no_memory(error) : 0;
 }
 
@@ -206,7 +212,6 @@ int source_store_new(const char *const *dirs, struct span_source **ret_source)
     if (!stores)
         return -ENOMEM;
     stores->source.read_trace = read_trace;
-    stores->source.list_runs = list_runs;
     stores->source.find_runs = find_runs;
     stores->source.free = free_stores;
     stores->source.name = stores->name;

@@ -1,198 +1,204 @@
 #include "exporter/web/pages.h"
 
 #include <microhttpd.h>
-#include <string.h>
 
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
-#include "exporter/config/table.h"
-#include "exporter/net/http.h"
-#include "exporter/reader/reading.h"
 #include "exporter/render/html.h"
+#include "exporter/render/profile_files.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_reader.h"
-#include "mapping/run_id.h"
+#include "exporter/web/exchange.h"
 
-enum { RUNS_LISTED = 50, RUNS_SEARCHED = 200 };
+#define PROFILE "/profile.pb.gz"
 
-struct exchange {
-    const struct settings *settings;
-    const struct page_request *request;
-    struct page *page;
-    struct span_source *source;
-    struct error error;
-};
+enum { MAX_DEPTH = 16 };
 
-static bool page_path_is_api(const char *path)
+static bool is_api(const struct page_request *request)
 {
-    return text_starts_with(path, "/api/");
+    return text_starts_with(request->target, "/api/");
+}
+
+static void write_refusal(const struct page_request *request, unsigned status,
+                          struct html_message message, struct page *page)
+{
+    char clean[sizeof(struct error)], root[3 * MAX_DEPTH + 1] = "";
+    size_t depth = 0;
+
+    for (const char *at = request->target; *at && *at != '?'; at++)
+        if (*at == '/' && at > request->target && depth < MAX_DEPTH)
+            memcpy(root + 3 * depth++, "../", sizeof("../"));
+    TEXT_COPY(clean, message.text);
+    message.title = message.title ?: MHD_get_reason_phrase_for(status);
+    message.text = clean;
+    message.root = depth ? root : "./";
+    page->status = status;
+    page->type = is_api(request) ? PAGE_JSON : PAGE_HTML;
+    if (page->type == PAGE_JSON)
+        report_print_json(
+            json_pack("{ss sO*}", "error", clean, "runs", json_object_get(message.choices, "runs")),
+            page->body);
+    else
+        message_write_html(&message, page->body);
 }
 
 void page_refuse(const struct page_request *request, unsigned status, const char *message,
                  struct page *page)
 {
-    char clean[sizeof(struct error)];
-
-    TEXT_COPY(clean, message);
-    page->status = status;
-    page->is_json = page_path_is_api(request->path);
-    if (page->is_json)
-        report_print_json(json_pack("{ss}", "error", clean), page->body);
-    else
-        message_write_html(MHD_get_reason_phrase_for(status), clean,
-                           strrchr(request->path, '/') > request->path ? "../" : "./", page->body);
+    write_refusal(request, status, (struct html_message){.text = message}, page);
 }
 
-/* A source's errors name its directories and URLs, so only the log has them. */
-static void refuse_for(const struct exchange *exchange, int result)
+static struct html_view view_of(const struct exchange *exchange)
 {
     const struct page_request *request = exchange->request;
 
-    if (result == -ENOENT) {
-        page_refuse(request, MHD_HTTP_NOT_FOUND, "No such run was recorded, or none in that time.",
-                    exchange->page);
-    } else if (result == -EINVAL || result == -ENOTUNIQ) {
-        page_refuse(request, result == -EINVAL ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_CONFLICT,
-                    exchange->error.text, exchange->page);
-    } else if (result == -ENOTSUP || result == -EUCLEAN) {
-        page_refuse(request, MHD_HTTP_UNPROCESSABLE_CONTENT, exchange->error.text, exchange->page);
-    } else {
-        log_warn("%s", exchange->error.text);
-        page_refuse(request, MHD_HTTP_BAD_GATEWAY,
-                    "The runs cannot be read. The server's log says why.", exchange->page);
-    }
+    return (struct html_view){exchange->run, given(request->from), given(request->to),
+                              given(request->compare)};
 }
 
-static int parse_moment(const char *name, const char *text, struct moment *ret_moment,
-                        struct error *error)
+/* A source's errors name its directories and URLs, so only the log has them. */
+static void refuse_for(struct exchange *exchange, int result)
+{
+    static const struct {
+        int result;
+        unsigned status;
+        const char *title, *text; /* with no text, the error's own */
+    } refusals[] = {
+        {-EINVAL, MHD_HTTP_BAD_REQUEST, "That cannot be shown", NULL},
+        {-ENOENT, MHD_HTTP_NOT_FOUND, "No such run",
+         "No such run was recorded, or it has expired."},
+        {-EDOM, MHD_HTTP_NOT_FOUND, "Nothing in that time",
+         "Nothing of this run was recorded in that time. Times are in UTC."},
+        {-ENOMSG, MHD_HTTP_NOT_FOUND, "No profile", NULL},
+        {-ENOTUNIQ, MHD_HTTP_CONFLICT, "Which run?",
+         "More than one run fits. An id that is in more than one place is chosen as "
+         "ID@NAMESPACE:CLUSTER."},
+        {-ENOTSUP, MHD_HTTP_UNPROCESSABLE_CONTENT, "This run cannot be read", NULL},
+        {-EUCLEAN, MHD_HTTP_UNPROCESSABLE_CONTENT, "This run cannot be read", NULL},
+        {-ETIMEDOUT, MHD_HTTP_GATEWAY_TIMEOUT, "No answer",
+         "The trace backend did not answer in time. Try again."},
+        {0, MHD_HTTP_BAD_GATEWAY, "No runs to show",
+         "The runs cannot be read. The server's log says why."},
+    };
+    const struct html_view view = view_of(exchange);
+    char text[sizeof(struct error) + 64];
+    json_auto_t *choices = NULL;
+    struct error ignored;
+    size_t i = 0;
+
+    while (refusals[i].result && refusals[i].result != result)
+        i++;
+    if (refusals[i].status >= MHD_HTTP_BAD_GATEWAY)
+        log_warn("%s", exchange->error.text);
+    const char *unclear = exchange->fault == FAULT_OF_OTHER ? view.compare : exchange->run;
+    if (result == -ENOTUNIQ && unclear)
+        lookup_list_choices(exchange->settings, exchange->source, unclear, &choices, &ignored);
+    snprintf(text, sizeof(text), "%s%s",
+             exchange->fault == FAULT_OF_OTHER ? "The run to compare with: " : "",
+             refusals[i].text ?: exchange->error.text);
+    write_refusal(exchange->request, refusals[i].status,
+                  (struct html_message){refusals[i].title, text, .choices = choices,
+                                        .view = exchange->fault ? &view : NULL},
+                  exchange->page);
+}
+
+static int parse_moment(struct exchange *exchange, const char *name, const char *text,
+                        struct moment *ret_moment)
 {
     struct error why;
 
-    *ret_moment = (struct moment){0};
-    if (text && text[0] && setting_parse_moment(text, ret_moment, &why) < 0)
-        return error_set(error, -EINVAL, "\"%s\" %s", name, why.text);
-    return 0;
+    if (!text || moment_parse(text, ret_moment, &why) == 0)
+        return 0;
+    exchange->fault = FAULT_OF_VIEW;
+    return error_set(&exchange->error, -EINVAL, "\"%s\" %s", name, why.text);
 }
 
-static int find_range(struct exchange *exchange, const char *run, uint64_t *ret_from_ns,
-                      uint64_t *ret_to_ns)
+static int make_report(struct exchange *exchange, const struct html_view *view, json_t **ret_report)
 {
+    struct run_range range = {0};
     struct error *error = &exchange->error;
-    uint64_t start_ns = 0;
-    struct moment from, to;
+    int result = parse_moment(exchange, "from", view->from, &range.from)
+                     ?: parse_moment(exchange, "to", view->to, &range.to)
+                     ?: reading_make_report(exchange->settings, exchange->source, view->run, range,
+                                            ret_report, error);
 
-    if (parse_moment("from", exchange->request->from, &from, error) < 0 ||
-        parse_moment("to", exchange->request->to, &to, error) < 0)
-        return -EINVAL;
-    int result =
-        from.after_start || to.after_start
-            ? reading_find_start(exchange->settings, exchange->source, run, &start_ns, error)
-            : 0;
-    *ret_from_ns = from.ns + (from.after_start ? start_ns : 0);
-    *ret_to_ns = to.ns + (to.after_start ? start_ns : 0);
-    if (result == 0 && *ret_to_ns && *ret_to_ns <= *ret_from_ns)
+    if (result == -EDOM || result == -ESPIPE)
+        exchange->fault = FAULT_OF_VIEW;
+    if (result == -ESPIPE)
         return error_set(error, -EINVAL, "\"to\" must be later than \"from\"");
-    return result;
+    if (result < 0 || !view->compare || exchange->page->type == PAGE_PROFILE)
+        return result;
+    exchange->fault = FAULT_OF_OTHER;
+    return reading_add_comparison(exchange->settings, exchange->source, view->compare, *ret_report,
+                                  error);
 }
 
-static int answer_report(struct exchange *exchange, const char *run)
+static int answer_report(struct exchange *exchange)
 {
-    const struct html_zoom zoom = {exchange->request->from, exchange->request->to};
-    json_auto_t *report = NULL;
-    uint64_t from_ns = 0, to_ns = 0;
-    int result = find_range(exchange, run, &from_ns, &to_ns);
-
-    if (result == 0)
-        result = reading_make_report(exchange->settings, exchange->source, run, from_ns, to_ns,
-                                     &report, &exchange->error);
-    if (result == 0 && exchange->page->is_json)
-        report_print_json(json_incref(report), exchange->page->body);
-    else if (result == 0)
-        report_write_served_html(report, &zoom, exchange->page->body);
-    return result;
-}
-
-static int redirect_to(const struct run_identity *run, struct page *page)
-{
-    char id[3 * sizeof(run->id)];
-
-    url_escape(id, run->id);
-    snprintf(page->location, sizeof(page->location), "runs/%s", id);
-    page->status = MHD_HTTP_SEE_OTHER;
-    return 0;
-}
-
-static size_t keep_matches(struct run_outline *runs, size_t count, const char *search)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < count; i++)
-        if (strcasestr(attrs_string(&runs[i].run, "ml.run.id"), search) ||
-            strcasestr(attrs_string(&runs[i].run, "ml.run.name"), search) ||
-            strcasestr(attrs_string(&runs[i].run, "ml.run.project"), search))
-            runs[kept++] = runs[i];
-    return kept;
-}
-
-/* A uuid or a run's URL can only mean a run. Other text does if some run has it as its id. */
-static bool names_a_run(struct exchange *exchange, const char *search, struct run_identity *run)
-{
-    struct run_query query = {.namespaces = exchange->settings->namespaces,
-                              .cluster = exchange->settings->cluster_name};
-    AUTO_SUMMARY summary = {0};
-    char uuid[RUN_UUID_SIZE];
-
-    if (run_id_parse(search, run, &exchange->error) < 0)
-        return false;
-    run_id_to_trace(run->id, query.run.bytes);
-    return run_id_from_uuid(run->id, uuid) ||
-           run_read(exchange->source, &query, &summary, &exchange->error) == 0;
-}
-
-static int answer_list(struct exchange *exchange)
-{
-    const char *search = exchange->request->search ?: "";
+    const struct html_view view = view_of(exchange);
     struct page *page = exchange->page;
-    AUTO_ARENA arena = {0};
-    struct run_outline *runs;
-    struct run_identity run;
-    size_t count;
+    json_auto_t *report = NULL;
+    int result = make_report(exchange, &view, &report);
 
-    if (!page->is_json && names_a_run(exchange, search, &run))
-        return redirect_to(&run, page);
-    if (reading_list_runs(exchange->settings, exchange->source,
-                          search[0] ? RUNS_SEARCHED : RUNS_LISTED, &arena, &runs, &count,
-                          &exchange->error) < 0)
-        return -EIO;
-    json_auto_t *list = runs_json(runs, keep_matches(runs, count, search));
-    if (page->is_json)
-        report_print_json(json_incref(list), page->body);
+    if (result < 0)
+        return result;
+    if (page->type == PAGE_JSON)
+        report_print_json(json_incref(report), page->body);
+    else if (page->type == PAGE_HTML)
+        report_write_served_html(report, &view, page->body);
     else
-        runs_write_html(list, search, page->body);
-    return 0;
+        result = report_write_pprof(report, page->body);
+    exchange->fault = FAULT_OF_VIEW;
+    if (result == -ENODATA)
+        return error_set(&exchange->error, -ENOMSG,
+                         "This run has no wall account, so it has no profile.");
+    return result < 0 ? error_set(&exchange->error, -EIO, "cannot write a profile") : 0;
+}
+
+/* `path` is as it was sent, so that a slash in an id is none of the path's. */
+static int route(struct exchange *exchange, const char *path, const char *query)
+{
+    bool is_json = exchange->page->type == PAGE_JSON;
+    bool is_list = strcmp(path, is_json ? "/runs" : "/") == 0;
+    size_t length = strlen(path);
+
+    if (!is_json && (strcmp(path, "/runs") == 0 || strcmp(path, "/runs/") == 0))
+        return exchange_redirect(exchange, "%s%s", text_ends_with(path, "/") ? "../" : "./", query);
+    if (!is_list && !text_starts_with(path, "/runs/")) {
+        page_refuse(exchange->request, MHD_HTTP_NOT_FOUND, "There is no such page.",
+                    exchange->page);
+        return 0;
+    }
+    if (!is_list && text_ends_with(path, "/")) {
+        const char *last = (const char *)memrchr(path, '/', length - 1) + 1;
+
+        return exchange_redirect(exchange, "../%.*s%s", (int)strlen(last) - 1, last, query);
+    }
+    if (!is_list && !is_json && text_ends_with(path + strlen("/runs/"), PROFILE)) {
+        exchange->page->type = PAGE_PROFILE;
+        length -= strlen(PROFILE);
+    }
+    if (!is_list)
+        exchange->run =
+            exchange_unescape(exchange, path + strlen("/runs/"), length - strlen("/runs/"));
+    if (reading_open_source(exchange->settings, READING_HURRIED, &exchange->source,
+                            &exchange->error) < 0)
+        return -EIO;
+    return is_list ? page_answer_list(exchange) : answer_report(exchange);
 }
 
 void page_answer(const struct settings *settings, const struct page_request *request,
                  struct page *page)
 {
     struct exchange exchange = {.settings = settings, .request = request, .page = page};
-    AUTO(span_source_free) struct span_source *source = NULL;
-    bool is_api = page_path_is_api(request->path);
-    const char *path = request->path + (is_api ? strlen("/api") : 0);
-    bool is_list = strcmp(path, is_api ? "/runs" : "/") == 0;
-    int result = -EIO;
+    const char *start = request->target + (is_api(request) ? strlen("/api") : 0);
+    const char *query = strchrnul(start, '?');
+    AUTO(free) char *path = strndup(start, query - start);
 
-    if (!is_list && !text_starts_with(path, "/runs/")) {
-        page_refuse(request, MHD_HTTP_NOT_FOUND, "There is no such page.", page);
-        return;
-    }
     page->status = MHD_HTTP_OK;
-    page->is_json = is_api;
-    if (reading_open_source(settings, &source, &exchange.error) == 0) {
-        exchange.source = source;
-        result =
-            is_list ? answer_list(&exchange) : answer_report(&exchange, path + strlen("/runs/"));
-    }
+    page->type = is_api(request) ? PAGE_JSON : PAGE_HTML;
+    int result = path ? route(&exchange, path, query) : error_no_memory(&exchange.error);
     if (result < 0)
         refuse_for(&exchange, result);
+    span_source_free(exchange.source);
+    arena_done(&exchange.arena);
 }

@@ -28,6 +28,7 @@ enum {
 
 struct visitor {
     int fd;
+    char *target; /* of its one request */
     _Atomic uint64_t deadline_ns;
     struct visitor *prev, *next;
 };
@@ -64,7 +65,8 @@ static bool add_headers(struct MHD_Response *response, const struct page *page, 
         {"Cross-Origin-Resource-Policy", "same-origin"},
         {"Cache-Control", "no-store"},
         {"Connection", "close"},
-        {"Location", page->location[0] ? page->location : NULL},
+        {"Location", page->location},
+        {"Content-Disposition", page->type == PAGE_PROFILE ? "attachment" : NULL},
         {"Allow", page->status == MHD_HTTP_METHOD_NOT_ALLOWED ? "GET, HEAD" : NULL},
         {"Retry-After", page->status == MHD_HTTP_SERVICE_UNAVAILABLE ? "5" : NULL},
         {"WWW-Authenticate",
@@ -89,14 +91,46 @@ static enum MHD_Result respond(struct MHD_Connection *connection, const struct p
     return MHD_queue_response(connection, page->status, response);
 }
 
+static struct visitor *visitor_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* The library gives a handler only the unescaped path, in which an id's slashes are lost. */
+static void *on_target(void *context, const char *target, struct MHD_Connection *connection)
+{
+    struct visitor *visitor = visitor_of(connection);
+
+    (void)context;
+    if (visitor && !visitor->target)
+        visitor->target = strdup(target ?: "");
+    return NULL;
+}
+
+static enum MHD_Result note_argument(void *context, enum MHD_ValueKind kind, const char *key,
+                                     const char *value)
+{
+    struct page_request *request = context;
+    const struct {
+        const char *key, **value;
+    } fields[] = {{"q", &request->search},      {"limit", &request->limit},
+                  {"before", &request->before}, {"from", &request->from},
+                  {"to", &request->to},         {"compare", &request->compare}};
+
+    (void)kind;
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        if (strcmp(key, fields[i].key) == 0 && !*fields[i].value)
+            *fields[i].value = value;
+    if (strcmp(key, "run") == 0 && value && value[0] &&
+        request->tick_count++ < ARRAY_SIZE(request->ticked))
+        request->ticked[request->tick_count - 1] = value;
+    return MHD_YES;
+}
+
 static void read_and_answer(struct server *server, struct MHD_Connection *connection,
                             const struct page_request *request, struct page *page)
 {
-    struct visitor *visitor =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-
-    if (visitor)
-        visitor->deadline_ns = seconds_from_now(ANSWER_LIFE_S);
+    visitor_of(connection)->deadline_ns = seconds_from_now(ANSWER_LIFE_S);
     if (!gate_enter(&server->gate)) {
         page_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "The server is busy. Try again.", page);
         return;
@@ -106,7 +140,7 @@ static void read_and_answer(struct server *server, struct MHD_Connection *connec
 }
 
 static void answer(struct server *server, struct MHD_Connection *connection, const char *method,
-                   const char *path, struct page *page)
+                   struct page *page)
 {
     static const char *const reasons[] = {
         [REFUSAL_TOKEN] =
@@ -116,14 +150,10 @@ static void answer(struct server *server, struct MHD_Connection *connection, con
         [REFUSAL_USER] =
             "Without --token-file, this server answers only the user who started it, and root.",
     };
-    const struct page_request request = {
-        .path = path,
-        .search = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "q"),
-        .from = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "from"),
-        .to = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "to"),
-    };
+    struct page_request request = {.target = visitor_of(connection)->target};
     enum serve_refusal refusal = serve_access_refusal(&server->access, connection);
 
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, note_argument, &request);
     if (refusal)
         page_refuse(&request, refusal == REFUSAL_TOKEN ? MHD_HTTP_UNAUTHORIZED : MHD_HTTP_FORBIDDEN,
                     reasons[refusal], page);
@@ -138,6 +168,10 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request_state)
 {
+    static const char *const types[] = {[PAGE_HTML] = "text/html; charset=utf-8",
+                                        [PAGE_JSON] = "application/json",
+                                        [PAGE_PROFILE] = "application/octet-stream"};
+    const struct visitor *visitor = visitor_of(connection);
     struct page page = {.status = MHD_HTTP_OK};
     AUTO(free) char *body = NULL;
     size_t size = 0;
@@ -145,15 +179,15 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     (void)version, (void)upload, (void)upload_size, (void)request_state;
     if (strcmp(path, "/healthz") == 0)
         return respond(connection, &page, "text/plain; charset=utf-8", "ok\n", strlen("ok\n"));
-    page.body = open_memstream(&body, &size);
-    if (!page.body)
+    if (!visitor || !visitor->target || !(page.body = open_memstream(&body, &size)))
         return MHD_NO;
-    answer(server, connection, method, path, &page);
+    answer(server, connection, method, &page);
     bool failed = ferror(page.body);
-    if (fclose(page.body) != 0 || failed)
-        return MHD_NO;
-    return respond(connection, &page,
-                   page.is_json ? "application/json" : "text/html; charset=utf-8", body, size);
+    failed |= fclose(page.body) != 0;
+    enum MHD_Result result =
+        failed ? MHD_NO : respond(connection, &page, types[page.type], body, size);
+    free(page.location);
+    return result;
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
@@ -165,8 +199,10 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 
     pthread_mutex_lock(&server->lock);
     if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
-        if (visitor)
+        if (visitor) {
             DL_DELETE(server->visitors, visitor);
+            free(visitor->target);
+        }
         free(TAKE(*state));
     } else if ((*state = visitor = calloc(1, sizeof(*visitor)))) {
         visitor->fd = fd;
@@ -202,6 +238,7 @@ static struct MHD_Daemon *start(struct server *server, int fd)
         MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS_PER_PEER,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_REQUEST_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL,
         MHD_OPTION_END);
     /* clang-format on */
 }
@@ -247,7 +284,8 @@ int command_serve(const struct settings *settings)
 
     gate_init(&server.gate);
     /* Each request opens a source of its own. This one shows a mistake in the settings now. */
-    if (reading_open_source(settings, &source, &error) < 0 || serve(&server, signal_fd, &error) < 0)
+    if (reading_open_source(settings, READING_HURRIED, &source, &error) < 0 ||
+        serve(&server, signal_fd, &error) < 0)
         return command_fail(&error);
     return EXIT_DONE;
 }

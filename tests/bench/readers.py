@@ -2,10 +2,9 @@
 
 import json
 import sys
-import tempfile
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from bench.figures import HEADER, Figure
 from bench.meters import MB, Meter
@@ -107,12 +106,37 @@ def fill_store(store):
         for time_ns in reversed(times):
             copy = copy.replace(f'"{time_ns}"', f'"{time_ns + number * 10**9}"')
         (store / f"run-{new_id}.jsonl").write_text(copy)
+        (store / f"run-{new_id}.jsonl").chmod(0o644)
 
 
-def name_figures():
+def list_figures(folder):
+    def page(server, path):
+        meter = Meter(server.process.pid)
+        before_s, cpu_before_s = time.monotonic(), meter.cpu_s()
+        assert server.get(path).status == 200
+        return 1000 * (time.monotonic() - before_s), 1000 * (meter.cpu_s() - cpu_before_s)
+
+    with serving(folder, "--store", folder / "store") as server:
+        deep = server.json("/api/runs?limit=1000")["next"]
+    cases = {
+        "the first page": ((), "/"),
+        "the page after 1,000": ((), f"/?before={deep}"),
+        "a search that all match": ((), "/?q=python+vision"),
+        "a search for the oldest": ((), "/?q=bert"),
+        "all in another namespace": (("--namespace=other",), "/"),
+    }
+    for what, (flags, path) in cases.items():
+        with serving(folder, "--store", folder / "store", *flags) as server:
+            times, cpu_times = zip(*(page(server, path) for _ in range(ROUNDS)), strict=True)
+        yield Figure(f"The list of {STORED_RUNS:,} stored runs, {what}", times, "ms", 200)
+        yield Figure("The same, in CPU time", cpu_times, "ms")
+
+
+def store_figures():
     cases = {"bert": "the oldest run's", "python3": "that of all others", "typo": "no run's"}
-    with tempfile.TemporaryDirectory() as store:
-        fill_store(Path(store))
+    with public_folder() as folder:
+        fill_store(store := folder / "store")
+        yield from list_figures(folder)
         for name, whose in cases.items():
             command = ("report", name, "--store", store)
             rounds = [measured(*command, status=int(name == "typo")) for _ in range(ROUNDS)]
@@ -124,7 +148,7 @@ def name_figures():
 def main():
     print(HEADER)
     missed = False
-    for figures in (wide_run_figures, empty_object_figures, name_figures):
+    for figures in (wide_run_figures, empty_object_figures, store_figures):
         for figure in figures():
             print(figure, flush=True)
             missed |= figure.is_missed

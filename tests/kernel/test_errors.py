@@ -45,7 +45,7 @@ def record(root, tmp_path):
         (["runs", "--store"], ["--store", "DIR"]),
         (["runs", "--format", "xml"], ["xml", "json"]),
         (["runs", "extra"], ["extra", "--help"]),
-        (["report"], ["runprobe runs"]),
+        (["send"], ["runprobe runs"]),
         (["exec"], ["runprobe exec --"]),
         (["exec", "--window", "soon", "--", "true"], ["--window", "soon", "10s"]),
         (["exec", "--run-id", "a\tb", "--", "true"], ["--run-id"]),

@@ -287,3 +287,15 @@ def test_as_a_containers_first_process(runner):
     runner.prefix = ["unshare", "--pid", "--fork", "--mount-proc"]
     done = runner.run("sh", "-c", "kill -TERM $$")
     assert (done.returncode, runner.report()["run"]["ended"]) == (143, True)
+
+
+def test_a_run_is_named_for_its_script_unless_it_is_given_a_name(runner, tmp_path):
+    (script := tmp_path / "-train.py").write_text("")
+    command = ("timeout", "60", sys.executable, "-X", "dev", script, "--key=made-up")
+    names = []
+    for flags in ([], ["--name", "lr sweep/3"]):
+        runner.run_id = uuid.uuid4().hex
+        assert runner.run(*command, flags=flags).returncode == 0
+        names.append(runner.report()["run"]["name"])
+    assert names == ["-train.py", "lr sweep/3"]
+    assert "made-up" not in json.dumps(stored_spans(runner.store))

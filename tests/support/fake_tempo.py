@@ -9,9 +9,10 @@ from support.made_runs import span_of, values_of
 from support.scripted_server import Reply, ScriptedServer
 
 TRACEQL = re.compile(r'\{ (.+) \} \| select\(span\."([\w.]+)"\)( with \(most_recent=true\))?')
-CONDITION = r'(resource|span)\.(?:"([\w.]+)"|([\w.]+)) (=|!=|>) (\d+|"(?:[^"\\]|\\["\\])*")'
+CONDITION = r'(resource|span)\.(?:"([\w.]+)"|([\w.]+)) (=~|=|!=|>) (\d+|"(?:[^"\\]|\\["\\])*")'
 CLAUSE = re.compile(rf"(?:{CONDITION}|\({CONDITION}(?: \|\| {CONDITION})*\))(?: && (?=.)|$)")
 OPERATORS = {"=": operator.eq, "!=": operator.ne, ">": operator.gt}
+OPERATORS["=~"] = lambda value, pattern: re.fullmatch(pattern, value)
 
 
 def _as_tempo_writes(group):

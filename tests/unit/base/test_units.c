@@ -28,6 +28,7 @@ static void durations_are_exact(void **state)
     assert_int_equal(parsed(units_parse_duration, "5 m"), 300 * NS_PER_S);
     assert_int_equal(parsed(units_parse_duration, "1h1m30s"), 3690 * NS_PER_S);
     assert_int_equal(parsed(units_parse_duration, "20µs"), 20000);
+    assert_int_equal(parsed(units_parse_duration, "3 min 05 s"), 185 * NS_PER_S);
 }
 
 static void sizes_tell_binary_from_decimal(void **state)

@@ -33,7 +33,12 @@ def differences(old, new, path="", exact=True):
 def test_its_runs_are_listed_and_reported_as_they_were(release):
     store = release.folder / "store"
     listed = json.loads(runprobe("runs", "--store", store, "--format", "json").stdout)
-    assert list(differences(release.read("runs.json"), listed)) == []
+    was = release.read("runs.json")
+    # Its list, unlike its reports, missed the slices of a run that had not ended.
+    for run in was["runs"]:
+        whole = release.read(f"reports/{run['id']}.json")["run"]
+        run |= {key: whole[key] for key in ("end", "duration_s")}
+    assert list(differences(was, listed)) == []
     for run_id in release.run_ids:
         old, new = release.read(f"reports/{run_id}.json"), report(run_id, store)
         assert list(differences(old, new)) == []

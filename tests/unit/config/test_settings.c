@@ -127,7 +127,7 @@ static void report_takes_one_run_anywhere(void **state)
     assert_string_equal(settings.operands[0], "abc");
     assert_int_equal(settings.format, FORMAT_JSON);
     assert_string_equal(settings.store, "caf\xe9");
-    assert_usage(REPORT("--verbose"), "report needs a run");
+    assert_int_equal(REPORT("--verbose"), 0);
     assert_usage(REPORT("a", "b"), "unexpected argument 'b'");
 }
 
@@ -154,7 +154,7 @@ static void times_are_absolute_or_into_the_run(void **state)
     (void)state;
     char *bad[] = {"10",
                    "2026-01-31",
-                   "2026-01-31T14:00:00",
+                   "25:00",
                    "2026-02-30T14:00:00Z",
                    "1969-01-01T00:00:00Z",
                    "9999-01-01T00:00:00Z"};
@@ -162,7 +162,7 @@ static void times_are_absolute_or_into_the_run(void **state)
     assert_int_equal(REPORT("a", "--from", "2026-01-31T15:30:00.25+01:30", "--to", "1m30s"), 0);
     assert_int_equal(settings.from.ns, 1769868000 * NS_PER_S + 250 * NS_PER_MS);
     assert_int_equal(settings.to.ns, 90 * NS_PER_S);
-    assert_true(!settings.from.after_start && settings.to.after_start);
+    assert_true(settings.from.base == MOMENT_EPOCH && settings.to.base == MOMENT_RUN_START);
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
         assert_usage(REPORT("a", "--from", bad[i]), "--from must be a time");
 }

@@ -122,16 +122,15 @@ TEST(a_pod_with_its_own_traces_keeps_its_detail_and_fits_its_slices)
 
 TEST(own_traces_add_up_through_a_restart_and_a_lost_node)
 {
-    AUTO_ARENA arena = {0};
-    struct skimmed_run skimmed;
+    AUTO_SKIMMED skimmed = {0};
     struct error error;
     SLURM_NODES(4, 10 * MINUTE);
 
     sim_troubled_run(sim, 7 * HOUR);
     assert_exact(sim);
     sim->backend.requests = 0;
-    assert_int_equal(run_skim(&sim->backend.source, &(struct run_query){.run = sim->run}, &arena,
-                              &skimmed, &error),
+    assert_int_equal(run_skim(&sim->backend.source, &(struct run_query){.run = sim->run},
+                              SKIM_START, &skimmed, &error),
                      0);
     assert_int_equal(sim->backend.requests, 3);
     assert_int_equal(skimmed.outline.replica_count, 4);
@@ -377,10 +376,8 @@ TEST(one_id_in_two_namespaces_is_not_merged)
     AUTO_SUMMARY mixed = {0};
     AUTO_SUMMARY chosen = {0};
     AUTO_SUMMARY elsewhere = {0};
-    AUTO_ARENA arena = {0};
     const struct run_query query = {.namespaces = (const char *const[]){"other", NULL}};
-    struct run_outline *runs;
-    size_t count;
+    json_auto_t *list = NULL;
     struct error error;
     QUIET_PODS(3, 10 * MINUTE);
 
@@ -393,9 +390,8 @@ TEST(one_id_in_two_namespaces_is_not_merged)
     assert_int_equal(chosen.replica_count, 1);
     assert_int_equal(read_run(sim, (struct run_query){.cluster = "x"}, &elsewhere, &error),
                      -ENOENT);
-    assert_int_equal(
-        runs_list(sim->source, &(struct run_query){0}, 10, &arena, &runs, &count, &error), 0);
-    assert_int_equal(count, 2);
+    assert_int_equal(runs_list(sim->source, &(struct list_query){.limit = 10}, &list, &error), 0);
+    assert_int_equal(json_array_size(json_object_get(list, "runs")), 2);
 }
 
 int main(void)

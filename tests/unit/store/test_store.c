@@ -11,7 +11,7 @@ TEST(traces_are_listed_and_read_apart)
 {
     AUTO(store_free) struct store *store = open_store(UINT64_MAX);
     AUTO(span_source_free) struct span_source *source = open_source();
-    AUTO(free) struct trace_id *runs = NULL;
+    struct run_hits runs;
     AUTO_ARENA arena = {0};
     struct store_file *traces = NULL;
     const int64_t files[][3] = {{1, -1, 10}, {1, 10, 50}, {1, 9, 20}, {2, -1, 30}, {3, 0, 40}};
@@ -22,8 +22,9 @@ TEST(traces_are_listed_and_read_apart)
         set_written_at(files[i][0], files[i][1], files[i][2]);
     }
     append_text("store/slice-01000000000000000000000000000000-07.jsonl", "not our name\n");
-    assert_int_equal(source->list_runs(source, 10, &runs, &count, &error), 0);
-    assert_true(count == 3 && runs[0].bytes[0] == 1 && runs[1].bytes[0] == 3);
+    assert_int_equal(source->find_runs(source, &(struct run_filter){0}, 10, &arena, &runs, &error),
+                     0);
+    assert_true(runs.count == 2 && runs.items[0].run.bytes[0] + runs.items[1].run.bytes[0] == 3);
     assert_int_equal(source_store_list(source, RUN(1), &arena, &traces, &count, &error), 0);
     assert_true(count == 3 && traces[1].slice == 9 && traces[2].slice == 10);
     assert_true(read_back(1, 9).count == 1 && read_back(1, 9).first == 3);
@@ -33,11 +34,12 @@ TEST(traces_are_listed_and_read_apart)
 TEST(a_missing_store_is_empty_and_stays_missing)
 {
     AUTO(span_source_free) struct span_source *source = open_source();
-    AUTO(free) struct trace_id *runs = NULL;
-    size_t count = 1;
+    AUTO_ARENA arena = {0};
+    struct run_hits runs = {.count = 1};
 
-    assert_int_equal(source->list_runs(source, 10, &runs, &count, &error), 0);
-    assert_int_equal(count, 0);
+    assert_int_equal(source->find_runs(source, &(struct run_filter){0}, 10, &arena, &runs, &error),
+                     0);
+    assert_int_equal(runs.count, 0);
     assert_int_equal(read_back(1, RUN_TRACE).result, -ENOENT);
     assert_int_equal(access("store", F_OK), -1);
 }

@@ -66,7 +66,7 @@ def test_runs_are_listed_and_searched(server):
     assert listed(server, "of-speech") == {"bert"}
     assert listed(server, "nothing") == set()
     assert [run["id"] for run in server.json("/api/runs?q=bert")["runs"]] == [BERT]
-    assert parse(server.get(f"/?q={quote(HOSTILE)}").text).one("input").attrs["value"] == HOSTILE
+    assert parse(server.get(f"/?q={quote(HOSTILE)}").text).all("input")[0].attrs["value"] == HOSTILE
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_an_id_that_is_no_uuid_survives_in_a_link():
 
 def test_links_stay_under_an_ingress_path(server):
     base = "https://ml.example/runprobe/"
-    for path in ("", f"runs/{BERT}", f"runs/{UNKNOWN}", "other"):
+    for path in ("", f"runs/{BERT}", f"runs/{UNKNOWN}", f"runs/{BERT}/profile.pb.gz", "other"):
         links = [a.attrs["href"] for a in parse(server.get(f"/{path}").text).all("a")]
         assert links
         for link in links:
@@ -118,7 +118,9 @@ def test_from_and_to_zoom_in(server, query, cpu_s):
         (f"/api/runs/{BERT}?from=%FF", 400, "must be a time"),
         (f"/api/runs/{BERT}?from=2m&to=1m", 400, "must be later"),
         ("/runs/" + "x" * 3000, 400, "at most"),
-        ("/runs/", 400, "empty"),
+        ("/runs/%20", 400, "empty"),
+        (f"/runs/{BERT}?from=5m", 404, "Nothing of this run"),
+        (f"/runs/{BERT}/profile.pb.gz", 404, "no wall account"),
         (f"/api/runs/{UNKNOWN}", 404, "No such run"),
         ("/runs/..%2Ftoken", 404, "No such run"),
         ("/token", 404, "no such page"),
@@ -250,19 +252,21 @@ def test_visitors_wait_their_turn(folder):
             assert [client.recv(12) for client in clients] == [b"HTTP/1.1 200"] * 50
 
 
-def test_a_backend_that_hangs_fills_the_queue_only_for_a_while(folder):
+def test_a_backend_that_hangs_holds_pages_only_for_a_while(folder):
     request = f"GET /runs/{BERT} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         backend.settimeout(60)
         url = f"http://127.0.0.1:{backend.getsockname()[1]}"
         with serving(folder, "--jaeger", url) as server:
+            held = []
             for _ in range(READS):
                 assert server.get("/other").status == 404
-                connect(stack, server, request)
+                held.append(connect(stack, server, request))
                 stack.enter_context(backend.accept()[0])
             assert server.get("/healthz").status == 200
             assert server.get(f"/runs/{BERT}").status == 503
+            assert [client.recv(12) for client in held] == [b"HTTP/1.1 504"] * READS
 
 
 def test_connections_are_capped_and_slow_ones_closed(folder):
