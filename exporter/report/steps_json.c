@@ -139,13 +139,13 @@ json_t *steps_json(const struct timeline *timeline, const struct sum *sum,
             add_stretch(&paces, timeline, &replicas[i]->stretches[at], &loop->name);
     double median_s = python_loop_quantile_s(loop, 0.5);
     double first_s = (double)(int64_t)(loop->first_end_ns - sum->start_ns) / 1e9 - median_s;
-    json_t *json =
-        json_pack("{sI so so so sf so so so}", "count", (json_int_t)loop->turns, "median_s",
-                  to_the_microsecond(median_s), "p99_s",
-                  to_the_microsecond(python_loop_quantile_s(loop, 0.99)), "mean_s",
-                  to_the_microsecond(seconds_of(loop->timed_ns) / (double)loop->timed),
-                  "first_at_s", round(1000 * fmax(first_s, 0)) / 1000, "method", method_json(loop),
-                  "over_time_s", over_time_json(&paces), "slowdown", slowdown_json(&paces));
+    json_t *json = json_pack(
+        "{sI so so so sf so so so}", "count", (json_int_t)(loop->turns + loop->quick_turns),
+        "median_s", to_the_microsecond(median_s), "p99_s",
+        to_the_microsecond(python_loop_quantile_s(loop, 0.99)), "mean_s",
+        to_the_microsecond(python_loop_mean_s(loop)), "first_at_s",
+        round(1000 * fmax(first_s, 0)) / 1000, "method", method_json(loop), "over_time_s",
+        over_time_json(&paces), "slowdown", slowdown_json(&paces));
 
     arena_done(&paces.arena);
     return json;

@@ -84,17 +84,15 @@ static void tell_part_of_step(struct finding *finding, enum cause cause)
     if (!steps || cause == CAUSE_START || cause == CAUSE_EVAL || cause == CAUSE_CHECKPOINT ||
         cause == CAUSE_DEADLOCK)
         return;
-    double mean_s = seconds_of(steps->timed_ns) / (double)steps->timed;
+    double mean_s = python_loop_mean_s(steps), count = (double)(steps->turns + steps->quick_turns);
     double lost_s = seconds_of(sum_cost(sum, cause)[ESTIMATE_LIKELY]);
-    double outside_s = seconds_of(sum->observed_ns) - mean_s * (double)steps->turns -
+    double outside_s = seconds_of(sum->observed_ns) - mean_s * count -
                        seconds_of(sum->totals[TOTAL_PHASE + PHASE_IMPORT]);
     size_t used = strlen(finding->summary);
 
-    if (outside_s < lost_s / 2 &&
-        python_loop_quantile_s(steps, 0.25) > mean_s - lost_s / (double)steps->turns / 2)
+    if (outside_s < lost_s / 2 && python_loop_quantile_s(steps, 0.25) > mean_s - lost_s / count / 2)
         snprintf(finding->summary + used, sizeof(finding->summary) - used,
-                 " That is %s of each %s step.",
-                 DURATION(ns_of(fmin(lost_s / (double)steps->turns, mean_s))),
+                 " That is %s of each %s step.", DURATION(ns_of(fmin(lost_s / count, mean_s))),
                  DURATION(ns_of(mean_s)));
 }
 

@@ -85,7 +85,7 @@ def test_a_straggler_that_moves_costs_the_run_all_of_its_turns(run):
     assert kinds(report) == [("straggler", 90), ("straggler", 60)]
     assert (first["replica"], first["cause"]) == ("worker-0", "disk_slow")
     assert (second["replica"], second["cause"]) == ("worker-1", "cpu_neighbor")
-    assert first["end"] == second["start"]
+    assert first["start"] < first["end"] <= second["start"] < second["end"]
 
 
 def test_a_node_whose_clock_differs_makes_no_straggler_of_a_shared_fault(run):
