@@ -170,7 +170,7 @@ int command_publish(const struct settings *settings)
         return EXIT_USAGE;
     }
     lookup_show_progress();
-    if (reading_open_source(settings, READING_PATIENT, &search.source, &error) < 0 ||
+    if (reading_open_source(settings, NULL, &search.source, &error) < 0 ||
         await_report(&search, &report, &error) < 0 || publish(settings, report, &error) < 0)
         return command_fail(&error);
     if (!is_whole(report))

@@ -74,7 +74,7 @@ int command_report(const struct settings *settings)
     struct error error;
 
     lookup_show_progress();
-    if (reading_open_source(settings, READING_PATIENT, &source, &error) < 0)
+    if (reading_open_source(settings, NULL, &source, &error) < 0)
         return command_fail(&error);
     int result = report_on(settings, source, &error);
     if (result < 0)

@@ -9,7 +9,7 @@ int command_runs(const struct settings *settings)
     json_auto_t *list = NULL;
     struct error error;
 
-    if (reading_open_source(settings, READING_PATIENT, &source, &error) < 0 ||
+    if (reading_open_source(settings, NULL, &source, &error) < 0 ||
         reading_list_runs(settings, source, &(struct list_request){.limit = settings->limit}, &list,
                           &error) < 0)
         return command_fail(&error);

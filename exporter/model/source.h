@@ -16,6 +16,8 @@ struct span_source {
     /* The runs that may pass the filter, each once. A backend stops at about `wanted`. */
     int (*find_runs)(struct span_source *source, const struct run_filter *filter, size_t wanted,
                      struct arena *arena, struct run_hits *ret_hits, struct error *error);
+    /* Optional: a number that changes whenever an ended run gets more spans. */
+    uint64_t (*stamp_run)(struct span_source *source, const struct trace_id *run);
     void (*free)(struct span_source *source);
     const char *name; /* for messages: directories, or a URL without credentials */
     /* While this is set, reads may skip the spans that have none of these pod keys, up to a NULL.

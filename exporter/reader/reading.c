@@ -7,13 +7,15 @@
 #include "exporter/remote/source.h"
 #include "exporter/report/compare.h"
 #include "exporter/report/json.h"
+#include "exporter/report/row_memory.h"
 #include "exporter/report/run_list.h"
+#include "exporter/store/card_box.h"
 #include "exporter/store/source.h"
 #include "mapping/run_id.h"
 
 enum { URL_SIZE = 2048, MAX_SEARCH_BYTES = 253 };
 
-int reading_open_source(const struct settings *settings, enum reading_pace pace,
+int reading_open_source(const struct settings *settings, const struct serving *serving,
                         struct span_source **ret_source, struct error *error)
 {
     const struct remote_access remote = {
@@ -29,11 +31,36 @@ int reading_open_source(const struct settings *settings, enum reading_pace pace,
 
     if (remote.url)
         return source_remote_new(settings->jaeger_url ? &jaeger_backend : &tempo_backend, &remote,
-                                 pace == READING_HURRIED, run_id_to_trace, ret_source, error);
+                                 serving != NULL, run_id_to_trace, ret_source, error);
     if (settings->store && access(settings->store, F_OK) < 0 && errno == ENOENT)
         return error_set(error, -EIO, "there is no store %s; check --store", settings->store);
     store_choice_make(settings->store, &stores);
-    return source_store_new(stores.dirs, ret_source) < 0 ? error_no_memory(error) : 0;
+    if (source_store_new(stores.dirs, ret_source) < 0)
+        return error_no_memory(error);
+    source_store_keep_cards(*ret_source, serving ? serving->cards : NULL);
+    return 0;
+}
+
+int serving_init(struct serving *serving, const struct settings *settings, struct error *error)
+{
+    AUTO(span_source_free) struct span_source *source = NULL;
+    AUTO_ARENA arena = {0};
+    struct run_hits hits;
+    struct error ignored; /* each page tells of it */
+
+    *serving = (struct serving){card_box_new(), row_memory_new()};
+    if (!serving->cards || !serving->rows)
+        return error_no_memory(error);
+    int result = reading_open_source(settings, serving, &source, error);
+    if (source && !settings->jaeger_url && !settings->tempo_url)
+        source->find_runs(source, &(struct run_filter){0}, 1, &arena, &hits, &ignored);
+    return result;
+}
+
+void serving_done(struct serving *serving)
+{
+    card_box_free(serving->cards);
+    row_memory_free(serving->rows);
 }
 
 int reading_list_runs(const struct settings *settings, struct span_source *source,
@@ -56,6 +83,7 @@ int reading_list_runs(const struct settings *settings, struct span_source *sourc
                                       .cluster = settings->cluster_name},
                                      request->limit,
                                      request->before,
+                                     request->serving ? request->serving->rows : NULL,
                                      .is_for_display = true};
     return runs_list(source, &query, ret_list, error);
 }

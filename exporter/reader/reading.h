@@ -9,17 +9,28 @@
 #include "exporter/reader/lookup.h"
 #include "exporter/remote/polyaxon.h"
 
-/* Whether a slow backend is waited for as a command may, or as a page may. */
-enum reading_pace { READING_PATIENT, READING_HURRIED };
+/* What a server keeps from page to page. Starts as {0}. */
+struct serving {
+    struct card_box *cards;
+    struct row_memory *rows;
+};
 
-/* The store, Jaeger or Tempo, as the settings say. They must outlive the source. */
-int reading_open_source(const struct settings *settings, enum reading_pace pace,
+/* Shows a mistake in the settings now, and reads ahead what every list of a store needs. */
+int serving_init(struct serving *serving, const struct settings *settings, struct error *error);
+void serving_done(struct serving *serving);
+
+/*
+ * The store, Jaeger or Tempo, as the settings say. They must outlive the source. `serving` is NULL
+ * for a command, which waits longer for a backend than a page may.
+ */
+int reading_open_source(const struct settings *settings, const struct serving *serving,
                         struct span_source **ret_source, struct error *error);
 
 struct list_request {
     const char *search; /* words, or NULL */
     size_t limit;
-    const char *before; /* an earlier list's "next", or NULL */
+    const char *before;            /* an earlier list's "next", or NULL */
+    const struct serving *serving; /* or NULL */
 };
 
 /* Newest first, with verdicts. Fails with -EINVAL for a bad request. */

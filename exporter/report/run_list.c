@@ -8,7 +8,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_row.h"
+#include "exporter/report/row_memory.h"
 
 enum { SPARE_HITS = 4, WIDENING = 4 };
 
@@ -86,13 +86,35 @@ static bool parse_place(const char *text, struct place *place)
 
 static void add_row(struct listing *listing, struct place place, json_t *json)
 {
-    if (compare_places(&place, &listing->before) <= 0 ||
+    const struct run_labels labels = {
+        json_text_at(json, "id"), json_text_at(json, "name"), json_text_at(json, "project"),
+        json_text_at(json, "namespace"), json_text_at(json, "cluster")};
+
+    if (!run_filter_admits(&listing->query->filter, &labels) ||
+        compare_places(&place, &listing->before) <= 0 ||
         !ARENA_APPEND(&listing->arena, listing->rows, listing->count))
         return;
     struct placed_row *row = &listing->rows[listing->count - 1];
     for (; row > listing->rows && compare_places(&place, &row[-1].place) < 0; row--)
         row[0] = row[-1];
     *row = (struct placed_row){place, json};
+}
+
+static int get_rows(struct span_source *source, const struct list_query *query,
+                    const struct trace_id *run, struct run_rows *rows, struct error *error)
+{
+    bool has_memory = query->memory && source->stamp_run;
+    char key[sizeof(struct hex_id) + 24];
+
+    if (has_memory) {
+        snprintf(key, sizeof(key), "%s-%" PRIu64, hex_of(run).text, source->stamp_run(source, run));
+        if (row_memory_recall(query->memory, key, rows))
+            return 0;
+    }
+    int result = run_rows(source, run, &query->filter, query->is_for_display, rows, error);
+    if (result == 0 && has_memory)
+        row_memory_keep(query->memory, key, rows);
+    return result;
 }
 
 static int read_hit(struct listing *listing, const struct run_hit *hit, struct error *error)
@@ -102,8 +124,7 @@ static int read_hit(struct listing *listing, const struct run_hit *hit, struct e
 
     if (json_object_set_new(listing->read, hex_of(&hit->run).text, found.json) < 0)
         return error_no_memory(error);
-    int result =
-        run_rows(listing->source, &hit->run, &query->filter, query->is_for_display, &found, error);
+    int result = get_rows(listing->source, query, &hit->run, &found, error);
     /* A list can do without it, but no other run may be read in its place. */
     if (result == -ERANGE && query->is_for_display) {
         log_warn("a run is not listed: %s", error->text);

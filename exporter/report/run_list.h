@@ -8,8 +8,9 @@
 struct list_query {
     struct run_filter filter;
     size_t limit;
-    const char *before;  /* the "next" of the page before, or NULL */
-    bool is_for_display; /* with verdicts, and the true length of a run that has not ended */
+    const char *before;        /* the "next" of the page before, or NULL */
+    struct row_memory *memory; /* optional */
+    bool is_for_display;       /* with verdicts, and the true length of a run that has not ended */
 };
 
 /* docs/reports.md gives the keys. Fails with -EINVAL for a bad `before`. */

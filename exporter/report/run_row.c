@@ -8,7 +8,6 @@
 
 struct making {
     struct span_source *source;
-    const struct run_filter *filter;
     bool with_verdicts;
     struct run_rows *rows;
     struct error *error;
@@ -35,16 +34,15 @@ static void add_row(const struct making *making, struct skimmed_run *run, json_t
 {
     struct run_rows *rows = making->rows;
     const struct tenant *tenant = &run->tenants[0];
-    const struct run_labels labels =
-        run_labels_of(&run->outline.run, tenant->namespace, tenant->cluster);
 
-    if (run->tenant_count != 1 || !run_filter_admits(making->filter, &labels))
+    if (run->tenant_count != 1)
         return;
     json_t *row = run_outline_json(&run->outline);
     json_object_set_new(row, "namespace", text_or_null(tenant->namespace));
     json_object_set_new(row, "cluster", text_or_null(tenant->cluster));
-    json_object_set_new(row, "locator",
-                        json_sprintf("%s%s", labels.id, json_string_value(locator) ?: ""));
+    json_object_set_new(
+        row, "locator",
+        json_sprintf("%s%s", json_text_at(row, "id"), json_string_value(locator) ?: ""));
     if (making->with_verdicts) {
         const struct summary extent = {run->outline, .sum = run->summary.sum};
 
@@ -74,7 +72,7 @@ int run_rows(struct span_source *source, const struct trace_id *run,
              const struct run_filter *filter, bool with_verdicts, struct run_rows *rows,
              struct error *error)
 {
-    const struct making making = {source, filter, with_verdicts, rows, error};
+    const struct making making = {source, with_verdicts, rows, error};
     const struct run_query query = {*run, .namespaces = filter->namespaces,
                                     .cluster = filter->cluster};
     AUTO_SKIMMED all = {0};

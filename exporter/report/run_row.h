@@ -10,7 +10,7 @@ struct run_rows {
     uint64_t start_ns[MAX_TENANTS];
 };
 
-/* Adds a row for each namespace and cluster in which the run passes the filter. */
+/* Adds a row for each namespace and cluster of the filter's that the run is in. */
 int run_rows(struct span_source *source, const struct trace_id *run,
              const struct run_filter *filter, bool with_verdicts, struct run_rows *rows,
              struct error *error);

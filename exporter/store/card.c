@@ -5,9 +5,7 @@
 #include <jansson.h>
 #include <sys/param.h>
 
-#include "exporter/base/text.h"
-
-enum { USUAL_HEAD_BYTES = 4 << 10, BLOCK_BYTES = 16 << 10, TEXT_SIZE = 1024 };
+enum { USUAL_HEAD_BYTES = 4 << 10, BLOCK_BYTES = 16 << 10 };
 
 /* The start of a line, up to its span's `runprobe.schema`, before which the run is named. */
 struct line_head {
@@ -33,12 +31,11 @@ static json_t *value_after(const char *from, const char *end, const char *mark)
 
 /* Only a key is followed by a comma: a value's quote is followed by its brace. */
 static const char *text_of(const char *from, const char *end, const char *key_and_comma,
-                           char text[TEXT_SIZE])
+                           struct arena *arena)
 {
     json_auto_t *value = value_after(find(from, end, key_and_comma), end, "Value\":");
 
-    text_clean(text, TEXT_SIZE, json_string_value(value), SIZE_MAX);
-    return text;
+    return arena_text(arena, json_string_value(value) ?: "");
 }
 
 static bool read_head_within(int fd, off_t offset, char *block, size_t most,
@@ -60,23 +57,22 @@ static bool read_head(int fd, off_t offset, char block[BLOCK_BYTES], struct line
            read_head_within(fd, offset, block, BLOCK_BYTES, ret_head);
 }
 
-static bool is_admitted(const struct line_head *head, const struct run_filter *filter)
+static struct run_labels labels_of(const struct line_head *head, const struct run_filter *filter,
+                                   struct arena *arena)
 {
-    char id[TEXT_SIZE], name[TEXT_SIZE], project[TEXT_SIZE], namespace[TEXT_SIZE],
-        cluster[TEXT_SIZE];
     struct run_labels run = {0};
 
-    if (filter->words || filter->id_prefix)
-        run.id = text_of(head->span, head->end, "\"ml.run.id\",", id);
-    if (filter->words || filter->name)
-        run.name = text_of(head->span, head->end, "\"ml.run.name\",", name);
-    if (filter->words)
-        run.project = text_of(head->span, head->end, "\"ml.run.project\",", project);
-    if (filter->namespaces)
-        run.namespace = text_of(head->resource, head->span, "\"k8s.namespace.name\",", namespace);
-    if (filter->cluster)
-        run.cluster = text_of(head->resource, head->span, "\"k8s.cluster.name\",", cluster);
-    return run_filter_admits(filter, &run);
+    if (!filter || filter->words || filter->id_prefix)
+        run.id = text_of(head->span, head->end, "\"ml.run.id\",", arena);
+    if (!filter || filter->words || filter->name)
+        run.name = text_of(head->span, head->end, "\"ml.run.name\",", arena);
+    if (!filter || filter->words)
+        run.project = text_of(head->span, head->end, "\"ml.run.project\",", arena);
+    if (!filter || filter->namespaces)
+        run.namespace = text_of(head->resource, head->span, "\"k8s.namespace.name\",", arena);
+    if (!filter || filter->cluster)
+        run.cluster = text_of(head->resource, head->span, "\"k8s.cluster.name\",", arena);
+    return run;
 }
 
 static off_t last_line_of(int fd, off_t size, char block[BLOCK_BYTES])
@@ -95,8 +91,8 @@ static off_t last_line_of(int fd, off_t size, char block[BLOCK_BYTES])
     return MAX(end, 0);
 }
 
-bool store_card_may_match(int dir_fd, const char *name, const struct run_filter *filter,
-                          struct run_hit *ret_hit)
+bool store_card_read(int dir_fd, const char *name, const struct run_filter *filter,
+                     struct arena *arena, struct store_card *ret_card)
 {
     AUTO(close)
     int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -104,7 +100,7 @@ bool store_card_may_match(int dir_fd, const char *name, const struct run_filter 
     struct line_head head;
     struct stat status;
 
-    *ret_hit = (struct run_hit){ret_hit->run, .start_ns = UINT64_MAX};
+    *ret_card = (struct store_card){.start_ns = UINT64_MAX};
     if (fd < 0)
         return errno != EACCES && errno != ENOENT && errno != ELOOP && errno != ENXIO;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
@@ -112,10 +108,20 @@ bool store_card_may_match(int dir_fd, const char *name, const struct run_filter 
     if (!read_head(fd, 0, block, &head))
         return true;
     json_auto_t *start = value_after(head.span, head.end, "\"startTimeUnixNano\":");
-    ret_hit->is_fixed = json_is_string(start);
-    if (ret_hit->is_fixed)
-        ret_hit->start_ns = MIN(strtoull(json_string_value(start), NULL, 10), INT64_MAX);
-    return is_admitted(&head, filter) ||
-           !read_head(fd, last_line_of(fd, status.st_size, block), block, &head) ||
-           is_admitted(&head, filter);
+    if (json_is_string(start))
+        ret_card->start_ns = strtoull(json_string_value(start), NULL, 10);
+    ret_card->first = ret_card->last = labels_of(&head, filter, arena);
+    ret_card->is_legible = filter && run_filter_admits(filter, &ret_card->first);
+    if (!ret_card->is_legible &&
+        read_head(fd, last_line_of(fd, status.st_size, block), block, &head)) {
+        ret_card->last = labels_of(&head, filter, arena);
+        ret_card->is_legible = true;
+    }
+    return true;
+}
+
+bool store_card_may_match(const struct store_card *card, const struct run_filter *filter)
+{
+    return !card->is_legible || run_filter_admits(filter, &card->first) ||
+           run_filter_admits(filter, &card->last);
 }

@@ -7,9 +7,18 @@
 #include "exporter/model/run_filter.h"
 #include "exporter/store/dir.h"
 
+struct store_card {
+    uint64_t start_ns; /* of the first span; UINT64_MAX if that cannot be read */
+    bool is_legible;
+    struct run_labels first, last;
+};
+
 /*
- * False only if neither the run's first span nor its latest passes the filter, or if the file is
- * gone or another user's. Sets the hit's time.
+ * Reads what the filter needs, or with NULL what any filter would. The text is in `arena`. False if
+ * the file is gone, is another user's or is no plain file.
  */
-bool store_card_may_match(int dir_fd, const char *name, const struct run_filter *filter,
-                          struct run_hit *ret_hit);
+bool store_card_read(int dir_fd, const char *name, const struct run_filter *filter,
+                     struct arena *arena, struct store_card *ret_card);
+
+/* False only if neither the run's first span nor its latest passes the filter. */
+bool store_card_may_match(const struct store_card *card, const struct run_filter *filter);

@@ -167,6 +167,12 @@ void store_dir_protect_files(const struct store_dir *dir)
     store_dir_visit(dir->fd, protect_if_trace, (void *)dir);
 }
 
+uint64_t store_stamp_of(const struct stat *status)
+{
+    /* Two appends can fall in one tick of the file system's clock. */
+    return status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec + status->st_size;
+}
+
 struct listing {
     int dir_fd;
     const struct trace_id *run;

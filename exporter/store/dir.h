@@ -31,6 +31,9 @@ void store_dir_protect_files(const struct store_dir *dir);
 /* Opens or makes a file to read and write. -ELOOP unless it is a plain file with one name. */
 int store_dir_open_file(const struct store_dir *dir, const char *name, struct stat *ret_status);
 
+/* It changes with a file's contents, and with who may read them. */
+uint64_t store_stamp_of(const struct stat *status);
+
 struct store_file {
     struct trace_id run;
     int64_t slice;

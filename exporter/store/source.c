@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "exporter/otlp/json_decode.h"
-#include "exporter/store/card.h"
+#include "exporter/store/card_box.h"
 #include "exporter/store/lines.h"
 
 struct stores {
@@ -12,6 +12,7 @@ struct stores {
     const char **dirs;
     size_t count;
     char name[400];
+    struct card_box *cards; /* optional */
     struct arena arena;
 };
 
@@ -148,6 +149,7 @@ static void keep_each_once(struct run_hits *hits)
 
 struct finding {
     int dir_fd;
+    struct card_box *cards;
     const struct run_filter *filter;
     struct arena *arena;
     struct run_hits *hits;
@@ -157,13 +159,19 @@ static int test_file(void *context, const char *name)
 {
     const struct finding *finding = context;
     struct run_hits *hits = finding->hits;
-    struct run_hit hit;
+    struct store_card card;
+    struct trace_id run;
     int64_t slice;
 
-    if (store_name_parse(name, &hit.run, &slice) && slice == RUN_TRACE &&
-        store_card_may_match(finding->dir_fd, name, finding->filter, &hit) &&
+    if (!store_name_parse(name, &run, &slice) || slice != RUN_TRACE)
+        return 0;
+    bool is_there = finding->cards ? card_box_get(finding->cards, finding->dir_fd, name, &card)
+                                   : store_card_read(finding->dir_fd, name, finding->filter,
+                                                     finding->arena, &card);
+    if (is_there && store_card_may_match(&card, finding->filter) &&
         ARENA_APPEND(finding->arena, hits->items, hits->count))
-        hits->items[hits->count - 1] = hit;
+        hits->items[hits->count - 1] =
+            (struct run_hit){run, card.start_ns, card.start_ns <= INT64_MAX};
     return hits->count > STORE_MAX_LISTED_FILES ? -E2BIG : 0;
 }
 
@@ -171,20 +179,48 @@ static int find_runs(struct span_source *source, const struct run_filter *filter
                      struct arena *arena, struct run_hits *ret_hits, struct error *error)
 {
     const struct stores *stores = (struct stores *)source;
+    int result = 0;
 
     (void)wanted;
     *ret_hits = (struct run_hits){0};
-    for (size_t i = 0; i < stores->count; i++) {
+    if (stores->cards)
+        card_box_begin(stores->cards);
+    for (size_t i = 0; result == 0 && i < stores->count; i++) {
         AUTO(close) int fd = open(stores->dirs[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
-        struct finding finding = {fd, filter, arena, ret_hits};
-        int result = fd < 0 ? -errno : store_dir_visit(fd, test_file, &finding);
+        struct finding finding = {fd, stores->cards, filter, arena, ret_hits};
 
-        if (result < 0 && result != -ENOENT)
-            return cannot_read(stores->dirs[i], result, error);
+        result = fd < 0 ? -errno : store_dir_visit(fd, test_file, &finding);
+        result = result < 0 && result != -ENOENT ? cannot_read(stores->dirs[i], result, error) : 0;
     }
+    if (stores->cards)
+        card_box_end(stores->cards);
+    if (result < 0)
+        return result;
     if (stores->count > 1 && ret_hits->count)
         keep_each_once(ret_hits);
     return arena->failed ? error_no_memory(error) : 0;
+}
+
+static uint64_t stamp_run(struct span_source *source, const struct trace_id *run)
+{
+    const struct stores *stores = (struct stores *)source;
+    const int64_t slices[] = {RUN_TRACE, BALANCE_SLICE};
+    uint64_t stamp = 0;
+
+    for (size_t i = 0; i < stores->count; i++) {
+        AUTO(close) int fd = open(stores->dirs[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
+        struct stat status;
+
+        for (size_t at = 0; at < ARRAY_SIZE(slices); at++)
+            if (fstatat(fd, store_name_of(run, slices[at]).text, &status, AT_SYMLINK_NOFOLLOW) == 0)
+                stamp += store_stamp_of(&status);
+    }
+    return stamp;
+}
+
+void source_store_keep_cards(struct span_source *source, struct card_box *cards)
+{
+    ((struct stores *)source)->cards = cards;
 }
 
 static void free_stores(struct span_source *source)
@@ -213,6 +249,7 @@ int source_store_new(const char *const *dirs, struct span_source **ret_source)
         return -ENOMEM;
     stores->source.read_trace = read_trace;
     stores->source.find_runs = find_runs;
+    stores->source.stamp_run = stamp_run;
     stores->source.free = free_stores;
     stores->source.name = stores->name;
     for (; *dirs; dirs++)

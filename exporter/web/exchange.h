@@ -8,6 +8,7 @@
 
 struct exchange {
     const struct settings *settings;
+    const struct serving *serving;
     const struct page_request *request;
     struct page *page;
     struct span_source *source;

@@ -66,7 +66,7 @@ int page_answer_list(struct exchange *exchange)
     const struct page_request *request = exchange->request;
     const struct html_list view = {given(request->search), given(request->limit),
                                    given(request->before), request->ticked[0]};
-    struct list_request wanted = {view.search, .before = view.before};
+    struct list_request wanted = {view.search, .before = view.before, .serving = exchange->serving};
     bool is_json = exchange->page->type == PAGE_JSON;
     const char *run = view.search ? run_of_url(exchange, view.search) : NULL;
     json_auto_t *list = NULL;

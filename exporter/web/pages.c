@@ -180,16 +180,17 @@ static int route(struct exchange *exchange, const char *path, const char *query)
     if (!is_list)
         exchange->run =
             exchange_unescape(exchange, path + strlen("/runs/"), length - strlen("/runs/"));
-    if (reading_open_source(exchange->settings, READING_HURRIED, &exchange->source,
+    if (reading_open_source(exchange->settings, exchange->serving, &exchange->source,
                             &exchange->error) < 0)
         return -EIO;
     return is_list ? page_answer_list(exchange) : answer_report(exchange);
 }
 
-void page_answer(const struct settings *settings, const struct page_request *request,
-                 struct page *page)
+void page_answer(const struct settings *settings, const struct serving *serving,
+                 const struct page_request *request, struct page *page)
 {
-    struct exchange exchange = {.settings = settings, .request = request, .page = page};
+    struct exchange exchange = {
+        .settings = settings, .serving = serving, .request = request, .page = page};
     const char *start = request->target + (is_api(request) ? strlen("/api") : 0);
     const char *query = strchrnul(start, '?');
     AUTO(free) char *path = strndup(start, query - start);

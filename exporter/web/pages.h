@@ -1,7 +1,7 @@
 /* What the server answers to each path. Threads may call at once. */
 #pragma once
 
-#include "exporter/config/settings.h"
+#include "exporter/reader/reading.h"
 
 /* What is not given is NULL. */
 struct page_request {
@@ -22,7 +22,7 @@ struct page {
 };
 
 /* The caller opens `page->body`, and checks it for errors. */
-void page_answer(const struct settings *settings, const struct page_request *request,
-                 struct page *page);
+void page_answer(const struct settings *settings, const struct serving *serving,
+                 const struct page_request *request, struct page *page);
 void page_refuse(const struct page_request *request, unsigned status, const char *message,
                  struct page *page);

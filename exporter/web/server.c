@@ -36,6 +36,7 @@ struct visitor {
 struct server {
     const struct settings *settings;
     struct serve_access access;
+    struct serving serving;
     struct gate gate;
     pthread_mutex_t lock; /* of `visitors` */
     struct visitor *visitors;
@@ -135,7 +136,7 @@ static void read_and_answer(struct server *server, struct MHD_Connection *connec
         page_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "The server is busy. Try again.", page);
         return;
     }
-    page_answer(server->settings, request, page);
+    page_answer(server->settings, &server->serving, request, page);
     gate_leave(&server->gate);
 }
 
@@ -279,13 +280,11 @@ int command_serve(const struct settings *settings)
 {
     AUTO(close) int signal_fd = signals_to_fd((const int[]){SIGINT, SIGTERM, 0});
     struct server server = {.settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
-    AUTO(span_source_free) struct span_source *source = NULL;
     struct error error;
 
     gate_init(&server.gate);
-    /* Each request opens a source of its own. This one shows a mistake in the settings now. */
-    if (reading_open_source(settings, READING_HURRIED, &source, &error) < 0 ||
-        serve(&server, signal_fd, &error) < 0)
-        return command_fail(&error);
-    return EXIT_DONE;
+    int result =
+        serving_init(&server.serving, settings, &error) ?: serve(&server, signal_fd, &error);
+    serving_done(&server.serving);
+    return result < 0 ? command_fail(&error) : EXIT_DONE;
 }

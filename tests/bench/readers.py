@@ -126,10 +126,17 @@ def list_figures(folder):
         "all in another namespace": (("--namespace=other",), "/"),
     }
     for what, (flags, path) in cases.items():
-        with serving(folder, "--store", folder / "store", *flags) as server:
-            times, cpu_times = zip(*(page(server, path) for _ in range(ROUNDS)), strict=True)
-        yield Figure(f"The list of {STORED_RUNS:,} stored runs, {what}", times, "ms", 200)
-        yield Figure("The same, in CPU time", cpu_times, "ms")
+        first, again = [], []
+        for _ in range(ROUNDS):
+            with serving(folder, "--store", folder / "store", *flags) as server:
+                start_s = Meter(server.process.pid).cpu_s()
+                first.append(page(server, path))
+                again.append(page(server, path))
+        what = f"The list of {STORED_RUNS:,} stored runs, {what}"
+        yield Figure(what, [each[0] for each in first], "ms", 200)
+        yield Figure("The same, in CPU time", [each[1] for each in first], "ms")
+        yield Figure("The same again, in CPU time", [each[1] for each in again], "ms")
+    yield Figure("`serve`'s start on that store, in CPU time", [start_s], "s")
 
 
 def store_figures():

@@ -183,3 +183,18 @@ def test_runs_are_compared():
         assert server.get("/?run=a&run=b&run=c").status == 400
         reply = server.get(f"/runs/{new.id}?compare=typo")
     assert (reply.status, "The run to compare with" in reply.text) == (404, True)
+
+
+def test_what_the_server_remembers_follows_the_store():
+    run, other = small(name="first"), small(hours_ago=2)
+    with served("store", [run, other]) as server:
+
+        def rows(query=""):
+            return [(r["name"], r["replicas"]) for r in server.json(f"/api/runs?{query}")["runs"]]
+
+        assert rows() == rows() == [("first", 1), ("train", 1)]
+        assert rows("q=first") == [("first", 1)]
+        write_store(server.store, small(id=run.id, name="second", attempt=1, minutes=2).windows())
+        assert (rows("q=second"), rows("q=first")) == ([("second", 2)], [])
+        (server.store / other.windows()[0].file_name).unlink()
+        assert rows() == [("second", 2)]
