@@ -14,7 +14,23 @@ static bool is_of_a_part(const struct json_split *split)
     return !split->on_object;
 }
 
-static int append(struct json_split *split, const char *data, size_t size, size_t values)
+static bool grow(struct json_piece *piece, size_t more)
+{
+    size_t capacity = piece->capacity ?: FIRST_CAPACITY;
+
+    while (capacity < piece->size + more)
+        capacity *= 2;
+    char *grown = realloc(piece->text, capacity);
+    if (grown) {
+        piece->text = grown;
+        piece->capacity = capacity;
+    }
+    return grown;
+}
+
+/* It runs for most bytes of a span, and as a call took a tenth of the time to read one. */
+__attribute__((always_inline)) static inline int append(struct json_split *split, const char *data,
+                                                        size_t size, size_t values)
 {
     struct json_piece *piece = split->in_object ? &split->object : &split->frame;
 
@@ -26,17 +42,8 @@ static int append(struct json_split *split, const char *data, size_t size, size_
         piece->values > (is_of_a_part(split) ? JSON_PART_MAX_VALUES : JSON_SPLIT_MAX_VALUES);
     if (piece->overflowed)
         return 0;
-    if (piece->size + size > piece->capacity) {
-        size_t capacity = piece->capacity ?: FIRST_CAPACITY;
-
-        while (capacity < piece->size + size)
-            capacity *= 2;
-        char *grown = realloc(piece->text, capacity);
-        if (!grown)
-            return -ENOMEM;
-        piece->text = grown;
-        piece->capacity = capacity;
-    }
+    if (piece->size + size > piece->capacity && !grow(piece, size))
+        return -ENOMEM;
     memcpy(piece->text + piece->size, data, size);
     piece->size += size;
     return 0;
