@@ -1,4 +1,6 @@
 /* The run trace tells which pods there are, and it or their own traces what time they cover. */
+#include "exporter/report/run_reader.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -22,29 +24,6 @@ static void reader_done(struct reader *reader)
 }
 
 #define AUTO_READER __attribute__((cleanup(reader_done))) struct reader
-
-static struct tenant tenant_of(const struct span *span)
-{
-    return (struct tenant){attrs_string(&span->resource, "k8s.cluster.name"),
-                           attrs_string(&span->resource, "k8s.namespace.name")};
-}
-
-static bool is_among(const char *name, const char *const *names)
-{
-    for (; *names; names++)
-        if (strcmp(*names, name) == 0)
-            return true;
-    return false;
-}
-
-bool query_chooses(const struct run_query *query, const struct span *span)
-{
-    struct tenant tenant = tenant_of(span);
-
-    return (!query->namespaces || is_among(tenant.namespace, query->namespaces)) &&
-           (!query->cluster || strcmp(query->cluster, tenant.cluster) == 0) &&
-           attrs_find(&span->attrs, "runprobe.schema");
-}
 
 static void note_tenant(struct reader *reader, const struct span *span)
 {

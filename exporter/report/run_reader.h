@@ -3,15 +3,7 @@
 
 #include "exporter/model/source.h"
 #include "exporter/model/summary.h"
-
-struct run_query {
-    struct trace_id run;
-    uint64_t from_ns, to_ns;       /* since the Unix epoch; 0 for the run's own start or end */
-    const char *const *namespaces; /* NULL-terminated; NULL for all */
-    const char *cluster;           /* NULL for any */
-    /* Optional: told after each trace of a long read. */
-    void (*on_progress)(size_t traces_read, size_t traces_expected);
-};
+#include "exporter/report/run_query.h"
 
 /*
  * Gives a finished summary. Fails with -ENOENT if there is no such run, with -EDOM if none of it is
@@ -20,12 +12,6 @@ struct run_query {
  */
 int run_read(struct span_source *source, const struct run_query *query, struct summary *summary,
              struct error *error);
-
-enum { MAX_TENANTS = 8 };
-
-struct tenant {
-    const char *cluster, *namespace;
-};
 
 enum skim_depth {
     SKIM_START,

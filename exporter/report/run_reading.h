@@ -3,7 +3,9 @@
 
 #include <uthash.h>
 
-#include "exporter/report/run_reader.h"
+#include "exporter/model/source.h"
+#include "exporter/model/summary.h"
+#include "exporter/report/run_query.h"
 
 enum {
     SLICES_AN_HOUR = 6,
@@ -88,18 +90,6 @@ static inline bool reader_shares(const struct reader *reader, const struct pod *
     return trace_id_equal(&pod->home, &reader->query->run);
 }
 
-static inline bool query_is_zoomed(const struct run_query *query)
-{
-    return query->from_ns || query->to_ns;
-}
-
-static inline bool query_overlaps(const struct run_query *query, uint64_t start_ns, uint64_t end_ns)
-{
-    return (!query->from_ns || end_ns > query->from_ns) &&
-           (!query->to_ns || start_ns < query->to_ns);
-}
-
-bool query_chooses(const struct run_query *query, const struct span *span);
 /* Adds what the pods' `covered` leaves out, and for a range the windows of its digests. */
 int reader_read_slices(struct reader *reader, struct error *error);
 /* Sets `last_heard_ns`, if a slice has a window of a pod that has not ended. */
