@@ -69,7 +69,7 @@ static const char *interpreted(char *const **word, bool *ret_is_module)
 
 const char *command_name(char *const *command)
 {
-    const char *name = *command;
+    const char *name = *command ?: "";
     bool in_module = false;
 
     for (char *const *word = command; *word; word++) {

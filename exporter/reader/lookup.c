@@ -9,7 +9,7 @@
 #include "exporter/base/text.h"
 #include "exporter/report/facts.h"
 #include "exporter/report/run_list.h"
-#include "exporter/report/run_reader.h"
+#include "exporter/report/run_skim.h"
 #include "mapping/run_id.h"
 
 enum { PROGRESS_FROM_TRACES = 4, NAMED_CANDIDATES = 5, LISTED_CHOICES = 50, MAX_AT_SIGNS = 4 };

@@ -5,25 +5,18 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "exporter/base/log.h"
-#include "exporter/base/text.h"
 #include "exporter/report/run_reading.h"
 
 enum {
     MAX_RUN_SPANS = 1000000,
     MAX_COUNTED_PODS = 16 * SUMMARY_MAX_REPLICAS,
-    MAX_SKIMMED_PODS = 2,
-    MAX_JUDGED_PODS = 8, /* with traces of their own */
-    MAX_JUDGED_SLICES = 3,
 };
 
-static void reader_done(struct reader *reader)
+void reader_done(struct reader *reader)
 {
     HASH_CLEAR(hh, reader->pods);
     arena_done(&reader->arena);
 }
-
-#define AUTO_READER __attribute__((cleanup(reader_done))) struct reader
 
 static void note_tenant(struct reader *reader, const struct span *span)
 {
@@ -111,7 +104,7 @@ static int visit_home_span(void *context, const struct span *span)
     return summary_add_span(reader->summary, span);
 }
 
-static bool awaits_own_trace(const struct reader *reader, const struct pod *pod)
+bool reader_awaits_own_trace(const struct reader *reader, const struct pod *pod)
 {
     return pod->has_entry && !pod->own_trace_seen &&
            query_overlaps(reader->query, pod->start_ns, pod->ended ? pod->end_ns : UINT64_MAX);
@@ -129,18 +122,17 @@ static int read_own_trace(struct reader *reader, struct pod *pod, struct error *
     return result == -ENOENT ? 0 : result;
 }
 
-/* Of more than `most` pods' own traces, only `sample` are read. */
-static int read_homes(struct reader *reader, size_t most, size_t sample, struct error *error)
+int reader_read_homes(struct reader *reader, size_t most, size_t sample, struct error *error)
 {
     int result = reader_read(reader, &reader->query->run, RUN_TRACE, visit_home_span,
                              &reader->damaged, error);
     size_t left = 0;
 
     for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        left += awaits_own_trace(reader, pod);
+        left += reader_awaits_own_trace(reader, pod);
     left = reader->own_traces = reader->tenant_count > 1 ? 0 : left > most ? sample : left;
     for (struct pod *pod = reader->pods; result == 0 && pod && left; pod = pod->hh.next) {
-        if (!awaits_own_trace(reader, pod))
+        if (!reader_awaits_own_trace(reader, pod))
             continue;
         result = read_own_trace(reader, pod, error);
         reader_note_progress(reader, --left);
@@ -170,8 +162,7 @@ static int read_balance(struct reader *reader, struct error *error)
     return result == -ENOENT ? 0 : result;
 }
 
-/* For a run that is there, and of which nothing could be read. Else 0. */
-static int explain_unreadable(const struct reader *reader, struct error *error)
+int reader_explain_unreadable(const struct reader *reader, struct error *error)
 {
     if (reader->summary->replica_count)
         return 0;
@@ -194,15 +185,15 @@ static size_t count_absent(const struct reader *reader)
     size_t pods = 0;
 
     for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        pods += !query_is_zoomed(reader->query) || awaits_own_trace(reader, pod);
+        pods += !query_is_zoomed(reader->query) || reader_awaits_own_trace(reader, pod);
     return query_is_zoomed(reader->query) ? pods : pods - MIN(pods, reader->summary->replica_count);
 }
 
-static int read_the_rest(struct reader *reader, struct error *error)
+int reader_read_the_rest(struct reader *reader, struct error *error)
 {
     struct summary *summary = reader->summary;
     int result = reader_read_slices(reader, error)
-                     ?: read_balance(reader, error) ?: explain_unreadable(reader, error);
+                     ?: read_balance(reader, error) ?: reader_explain_unreadable(reader, error);
 
     if (result < 0)
         return result;
@@ -217,11 +208,11 @@ int run_read(struct span_source *source, const struct run_query *query, struct s
              struct error *error)
 {
     AUTO_READER reader = {source, query, .summary = summary};
-    int result = read_homes(&reader, SUMMARY_MAX_REPLICAS, SUMMARY_MAX_REPLICAS, error);
+    int result = reader_read_homes(&reader, SUMMARY_MAX_REPLICAS, SUMMARY_MAX_REPLICAS, error);
 
     if (result == 0)
-        result =
-            reader.tenant_count > 1 ? refuse_mix(&reader, error) : read_the_rest(&reader, error);
+        result = reader.tenant_count > 1 ? refuse_mix(&reader, error)
+                                         : reader_read_the_rest(&reader, error);
     if (result < 0)
         return result;
     if (summary->replica_count)
@@ -234,115 +225,4 @@ int run_read(struct span_source *source, const struct run_query *query, struct s
     if (reader.pods && query_is_zoomed(query))
         return error_set(error, -EDOM, "nothing of the run was recorded between --from and --to");
     return error_set(error, -ENOENT, "no such run in %s", source->name);
-}
-
-static struct run_outline outline_pods(const struct reader *reader)
-{
-    struct run_outline outline = {.start_ns = UINT64_MAX, .ended = true};
-
-    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next) {
-        outline.start_ns = MIN(outline.start_ns, pod->start_ns);
-        outline.end_ns = MAX(outline.end_ns, pod->end_ns);
-        outline.ended &= pod->ended;
-    }
-    outline.replica_count = HASH_COUNT(reader->pods);
-    return outline;
-}
-
-static int find_end(struct reader *reader, struct run_outline *outline, struct error *error)
-{
-    for (struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        if (awaits_own_trace(reader, pod))
-            pod_trace_id(&reader->query->run, pod->key, &pod->home);
-    int result = reader_find_last_window(reader, error);
-    reader->last_heard_ns = outline->end_ns = MAX(outline->end_ns, reader->last_heard_ns);
-    return result;
-}
-
-/* The most time of any one pod that only slices can hold. */
-static uint64_t uncovered_ns(const struct reader *reader)
-{
-    uint64_t most = 0;
-
-    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next) {
-        uint64_t left = (pod->ended ? pod->end_ns : reader->last_heard_ns) - pod->start_ns;
-
-        for (size_t i = 0; i < pod->covered_count; i++)
-            left -= MIN(left, pod->covered[i].end_ns - pod->covered[i].start_ns);
-        most = MAX(most, left);
-    }
-    return most;
-}
-
-static bool has_every_home(const struct reader *reader)
-{
-    for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)
-        if (awaits_own_trace(reader, pod))
-            return false;
-    return true;
-}
-
-/* In place of the days of slices that a live run can have, its latest ten minutes. */
-static int read_latest(const struct reader *reader, struct skimmed_run *run, struct error *error)
-{
-    struct run_query query = *reader->query;
-    AUTO_SUMMARY latest = {0};
-
-    query.to_ns = run->outline.end_ns;
-    query.from_ns = query.to_ns - MIN(SLICE_NS, query.to_ns);
-    int result = run_read(reader->source, &query, &latest, error);
-    if (result < 0)
-        return result == -EDOM ? 0 : result;
-    struct attrs names = run->outline.run;
-    run->outline.run = (struct attrs){0};
-    attrs_set_all(&latest.arena, &run->outline.run, &names);
-    summary_done(&run->summary);
-    run->summary = TAKE_OR(latest, (struct summary){0});
-    run->can_be_judged = true;
-    return 0;
-}
-
-static int skim_one_tenant(struct reader *reader, enum skim_depth depth, struct skimmed_run *run,
-                           struct error *error)
-{
-    bool is_judged = depth == SKIM_VERDICT && has_every_home(reader);
-
-    run->outline = outline_pods(reader);
-    int result = depth == SKIM_START ? 0 : find_end(reader, &run->outline, error);
-    run->can_be_judged =
-        is_judged && (run->outline.ended || uncovered_ns(reader) <= MAX_JUDGED_SLICES * SLICE_NS);
-    if (result == 0 && run->can_be_judged)
-        result = read_the_rest(reader, error);
-    else
-        summary_finish(&run->summary);
-    run->outline.run = run->summary.outline.run;
-    return result == 0 && is_judged && !run->can_be_judged ? read_latest(reader, run, error)
-                                                           : result;
-}
-
-int run_skim(struct span_source *source, const struct run_query *query, enum skim_depth depth,
-             struct skimmed_run *ret_run, struct error *error)
-{
-    struct summary *summary = &ret_run->summary;
-    AUTO_READER reader = {source, query, .summary = summary};
-    int result = read_homes(&reader, depth == SKIM_VERDICT ? MAX_JUDGED_PODS : MAX_SKIMMED_PODS,
-                            MAX_SKIMMED_PODS, error);
-    struct error why;
-
-    if (result == 0 && explain_unreadable(&reader, &why) < 0) {
-        char id[2 * sizeof(query->run.bytes) + 1];
-
-        hex_encode(id, query->run.bytes, sizeof(query->run.bytes));
-        log_warn("%s is not listed: %s", id, why.text);
-    }
-    /* In a directory that users share, another's run is none of ours. */
-    if (result < 0 || (!summary->replica_count && reader.tenant_count < 2))
-        return result == -ENOENT || result == -EPERM ? 0 : result;
-    result = reader.tenant_count == 1 ? skim_one_tenant(&reader, depth, ret_run, error) : 0;
-    for (size_t i = 0; i < reader.tenant_count; i++)
-        ret_run->tenants[i] =
-            (struct tenant){arena_text(&summary->arena, reader.tenants[i].cluster),
-                            arena_text(&summary->arena, reader.tenants[i].namespace)};
-    ret_run->tenant_count = reader.tenant_count;
-    return result;
 }

@@ -1,4 +1,4 @@
-/* What run_reader.c, slice_reader.c and last_window.c share. */
+/* What the files that read a run share. */
 #pragma once
 
 #include <uthash.h>
@@ -89,6 +89,17 @@ static inline bool reader_shares(const struct reader *reader, const struct pod *
 {
     return trace_id_equal(&pod->home, &reader->query->run);
 }
+
+void reader_done(struct reader *reader);
+#define AUTO_READER __attribute__((cleanup(reader_done))) struct reader
+
+/* The run trace and the pods' own. Of more than `most` of those, only `sample` are read. */
+int reader_read_homes(struct reader *reader, size_t most, size_t sample, struct error *error);
+bool reader_awaits_own_trace(const struct reader *reader, const struct pod *pod);
+/* After the homes. It finishes the summary. */
+int reader_read_the_rest(struct reader *reader, struct error *error);
+/* For a run that is there, and of which nothing could be read. Else 0. */
+int reader_explain_unreadable(const struct reader *reader, struct error *error);
 
 /* Adds what the pods' `covered` leaves out, and for a range the windows of its digests. */
 int reader_read_slices(struct reader *reader, struct error *error);

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "exporter/report/run_reader.h"
+#include "exporter/report/run_skim.h"
 
 struct run_rows {
     json_t *json; /* an array, which the caller makes */

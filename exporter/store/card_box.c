@@ -5,13 +5,8 @@
 #include <string.h>
 #include <uthash.h>
 
-struct file_id {
-    dev_t device;
-    ino_t inode;
-};
-
 struct kept_card {
-    struct file_id file;
+    ino_t inode; /* the stamp tells apart those of two file systems */
     uint64_t stamp, round;
     struct store_card card;
     UT_hash_handle hh;
@@ -96,8 +91,7 @@ bool card_box_get(struct card_box *box, int dir_fd, const char *name, struct sto
 
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
-    const struct file_id file = {status.st_dev, status.st_ino};
-    HASH_FIND(hh, box->cards, &file, sizeof(file), kept);
+    HASH_FIND(hh, box->cards, &status.st_ino, sizeof(ino_t), kept);
     if (kept && kept->stamp != store_stamp_of(&status))
         drop(box, TAKE(kept));
     if (!kept) {
@@ -108,9 +102,9 @@ bool card_box_get(struct card_box *box, int dir_fd, const char *name, struct sto
         *ret_card = (struct store_card){.start_ns = ret_card->start_ns};
         if (!kept)
             return true;
-        kept->file = file;
+        kept->inode = status.st_ino;
         kept->stamp = store_stamp_of(&status);
-        HASH_ADD(hh, box->cards, file, sizeof(kept->file), kept);
+        HASH_ADD(hh, box->cards, inode, sizeof(ino_t), kept);
         if (!kept->hh.tbl) {
             free(kept);
             return true;

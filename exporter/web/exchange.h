@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "exporter/reader/reading.h"
-#include "exporter/web/pages.h"
+#include "exporter/web/page.h"
 
 struct exchange {
     const struct settings *settings;
@@ -29,5 +29,3 @@ static inline const char *given(const char *field)
 {
     return field && field[strspn(field, " \t")] ? field : NULL;
 }
-
-int page_answer_list(struct exchange *exchange);

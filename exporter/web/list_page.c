@@ -1,9 +1,9 @@
-/* The list of runs: its search, its pages, and the choice of two to compare. */
+#include "exporter/web/list_page.h"
+
 #include "exporter/base/units.h"
 #include "exporter/render/html.h"
 #include "exporter/report/json.h"
-#include "exporter/report/run_reader.h"
-#include "exporter/web/exchange.h"
+#include "exporter/report/run_skim.h"
 #include "mapping/run_id.h"
 
 enum { RUNS_LISTED = 50, MOST_RUNS_LISTED = 1000 };

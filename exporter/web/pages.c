@@ -7,7 +7,7 @@
 #include "exporter/render/html.h"
 #include "exporter/render/profile_files.h"
 #include "exporter/report/json.h"
-#include "exporter/web/exchange.h"
+#include "exporter/web/list_page.h"
 
 #define PROFILE "/profile.pb.gz"
 

@@ -2,24 +2,7 @@
 #pragma once
 
 #include "exporter/reader/reading.h"
-
-/* What is not given is NULL. */
-struct page_request {
-    const char *target; /* the path and the query, as they were sent */
-    const char *search, *limit, *before;
-    const char *ticked[2]; /* the runs that were chosen in the list, to compare */
-    size_t tick_count;
-    const char *from, *to, *compare;
-};
-
-enum page_type { PAGE_HTML, PAGE_JSON, PAGE_PROFILE };
-
-struct page {
-    FILE *body;
-    unsigned status;
-    enum page_type type;
-    char *location; /* of a redirect; the caller frees it */
-};
+#include "exporter/web/page.h"
 
 /* The caller opens `page->body`, and checks it for errors. */
 void page_answer(const struct settings *settings, const struct serving *serving,

@@ -1,6 +1,7 @@
 #include "tests/unit/base/harness.h"
 
 #include "exporter/report/run_list.h"
+#include "exporter/report/run_skim.h"
 #include "tests/bench/long_run.h"
 
 #define SIM(...) AUTO(sim_free) struct sim *sim = sim_open(&(struct sim){"store", __VA_ARGS__})
