@@ -131,7 +131,8 @@ class TestAnyServer:
         diagnosis, expected = run.diagnosis(partial=False), report(run.id, run.store)
         assert diagnosis["findings"] == expected["findings"]
         assert diagnosis["findings"][0]["kind"] == "cpu_throttled"
-        assert diagnosis["totals"] == expected["totals"]
+        for key in ("totals", "wall", "steps"):
+            assert diagnosis[key] == expected[key]
         assert sorted((a["name"], a["kind"], a.get("path")) for a in run.lineage()) == [
             ("runprobe-diagnosis", "analysis", None),
             ("runprobe-report", "html", "runprobe/report.html"),
