@@ -137,15 +137,16 @@ json_t *steps_json(const struct timeline *timeline, const struct sum *sum,
     for (size_t i = 0; i < count; i++)
         for (size_t at = 0; at < replicas[i]->stretch_count; at++)
             add_stretch(&paces, timeline, &replicas[i]->stretches[at], &loop->name);
+    uint64_t count_of_steps = loop->turns + loop->quick_turns;
     double median_s = python_loop_quantile_s(loop, 0.5);
     double first_s = (double)(int64_t)(loop->first_end_ns - sum->start_ns) / 1e9 - median_s;
-    json_t *json = json_pack(
-        "{sI so so so sf so so so}", "count", (json_int_t)(loop->turns + loop->quick_turns),
-        "median_s", to_the_microsecond(median_s), "p99_s",
-        to_the_microsecond(python_loop_quantile_s(loop, 0.99)), "mean_s",
-        to_the_microsecond(python_loop_mean_s(loop)), "first_at_s",
-        round(1000 * fmax(first_s, 0)) / 1000, "method", method_json(loop), "over_time_s",
-        over_time_json(&paces), "slowdown", slowdown_json(&paces));
+    json_t *json =
+        json_pack("{sI so so so sf so so so}", "count", (json_int_t)count_of_steps, "median_s",
+                  to_the_microsecond(median_s), "p99_s",
+                  to_the_microsecond(python_loop_quantile_s(loop, 0.99)), "mean_s",
+                  to_the_microsecond(python_loop_mean_s(loop)), "first_at_s",
+                  round(1000 * fmax(first_s, 0)) / 1000, "method", method_json(loop), "over_time_s",
+                  over_time_json(&paces), "slowdown", slowdown_json(&paces));
 
     arena_done(&paces.arena);
     return json;

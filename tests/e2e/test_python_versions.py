@@ -113,11 +113,13 @@ def test_a_wait_has_its_functions_and_lines(node, minor):
     _, report = play(node, scene("own_time.deep", python=PYTHONS / f"3.{minor}/bin/python"))
 
     sleeps = line_of("steps(int(count), lambda")
-    assert [(f["function"], f["line"]) for f in finding(report, "sleeping")["stack"]] == [
+    frames = [(f["function"], f["line"]) for f in finding(report, "sleeping")["stack"]]
+    assert frames[-1] == ("<module>", line_of("play(globals())"))
+    assert frames[:4] == [
         ("<lambda>", sleeps),
         ("steps", line_of("            lose()")),
         ("sleeps", sleeps),
-        ("<module>", line_of("play(globals())")),
+        ("descend", line_of("return descend(")),
     ]
 
 
