@@ -52,7 +52,7 @@ JOBS = {
     "frequent_checkpoints": Job("torch_loop", "checkpoint_heavy", "keep"),
     "busy_thread": Job("interpreter", "gil_contention", "step", "summarise"),
     "collecting": Job("interpreter", "python_gc", "tidy_up"),
-    "slow_imports": Job("interpreter", "slow_start", "spend_cpu"),
+    "slow_imports": Job("interpreter", "slow_start", "load_plugins"),
     "transformers_trainer": Job("trainers", "eval_heavy", "evaluate", "eval_steps"),
     "lightning_trainer": Job("trainers", "input_bound", "decode_image", "num_workers"),
     "jax_loop": Job("trainers", "recompiling", "train_step", "JAX_EXPLAIN"),
