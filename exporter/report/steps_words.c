@@ -30,8 +30,8 @@ struct steps_words steps_words(const json_t *report)
                  json_text_at(steps, "method"));
     else if (json_is_object(json_at(report, "wall/phases")))
         snprintf(words.summary, sizeof(words.summary),
-                 "No period is clear: no Python loop that took much of the time went round six "
-                 "times, at 15 ms a turn or more.");
+                 "No period is clear: no Python loop repeated for much of the run, or a tenth of "
+                 "its turns were too quick to count.");
     if (json_is_object(slowdown))
         snprintf(words.slowdown, sizeof(words.slowdown),
                  "From about %.19s UTC a step took %s, not %s; %s grew most, by %s a step.",
