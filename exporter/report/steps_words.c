@@ -1,5 +1,4 @@
 #include <math.h>
-#include <string.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
@@ -35,11 +34,8 @@ struct steps_words steps_words(const json_t *report)
     if (json_is_object(slowdown))
         snprintf(words.slowdown, sizeof(words.slowdown),
                  "From about %.19s UTC a step took %s, not %s; %s grew most, by %s a step.",
-                 json_text_at(slowdown, "at"), TIME_AT(slowdown, "after_s"),
+                 format_clock(ns_of(time_at(slowdown, "at"))).text, TIME_AT(slowdown, "after_s"),
                  TIME_AT(slowdown, "before_s"), json_text_at(slowdown, "class"),
                  TIME_AT(slowdown, "class_grew_s"));
-    char *time = strchr(words.slowdown, 'T');
-    if (time && time == words.slowdown + strlen("From about 2031-05-04"))
-        *time = ' ';
     return words;
 }
