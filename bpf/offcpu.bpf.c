@@ -151,8 +151,7 @@ static __always_inline void switch_in(struct thread_slot *slot, struct task_stru
     } else {
         end_long_queue(slot, task, last, &parts, now);
     }
-    if (wall_config.enabled && (now >= slot->trail.next_tick_ns || slot->trail.was_looked_at) &&
-        away_ns)
+    if (wall_config.enabled && away_ns && is_worth_sending(&slot->trail, now))
         send_wait(slot, task, &parts, now);
     slot->state = THREAD_RUNNING;
     slot->since_ns = now;

@@ -104,6 +104,13 @@ static __always_inline void send_end(const struct thread_slot *slot, struct task
         send_sample(&end, sizeof(end));
 }
 
+/* Only the last try of a wait names its waker, and that try may fall between two ticks. */
+static __always_inline bool is_worth_sending(const struct trail *trail, __u64 now)
+{
+    return now >= trail->next_tick_ns || trail->was_looked_at ||
+           (trail->timed_out && trail->woken_by == WOKEN_BY_TASK);
+}
+
 static __noinline void send_wait(struct thread_slot *slot, struct task_struct *task,
                                  const struct wait_parts *parts, __u64 now)
 {
@@ -129,6 +136,7 @@ static __noinline void send_wait(struct thread_slot *slot, struct task_struct *t
     wait->holder = parts->holder;
     __builtin_memset(&wait->target, 0, sizeof(wait->target));
     if (parts->blocked_ns) {
+        trail->timed_out = trail->woken_by == WOKEN_BY_TIMER;
         describe_target(as_number(task), as_number((void *)bpf_task_pt_regs(task)), &wait->target);
         note_if_peer_was_up(&wait->target, slot->cgroup, now - slot->since_ns);
     }

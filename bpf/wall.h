@@ -44,8 +44,9 @@ struct trail {
     __u8 level; /* written by user space */
     __u8 debt;  /* in ticks, for looks at its stack */
     __u8 records_lost;
-    __u32 spot : 31; /* of its sleep: a hash of where its innermost Python frame is, and stands */
+    __u32 spot : 30; /* of its sleep: a hash of where its innermost Python frame is, and stands */
     __u32 was_looked_at : 1;
+    __u32 timed_out : 1;     /* in the last sleep that was sent, which it may be trying again */
     __u16 seen_running;      /* the low bits of the tick's period */
     __u8 user_us, system_us; /* the low bits, at the last timer */
     __u32 pid;
@@ -114,7 +115,7 @@ struct wait_sample {
     __u32 waker, spot;
     __u16 cpus; /* that it may use */
     __u8 woken_by, reason, holder;
-    __u8 covers_tick; /* else it is sent because its stack was read */
+    __u8 covers_tick; /* else its stack was read, or it followed a timeout */
     struct wait_target target;
 };
 

@@ -173,6 +173,15 @@ static struct connection *connection_of(const struct probe *probe, const struct 
     return connection;
 }
 
+static bool ends_retries(const struct thread_history *thread, const struct wait_sample *wait)
+{
+    const struct stretch *last =
+        thread->stretch_count ? &thread->stretches[thread->stretch_count - 1] : NULL;
+
+    return last && last->waker == WAKER_TIMER && last->signature == wait->target.signature &&
+           wait->woken_by == WOKEN_BY_TASK;
+}
+
 void wall_add_wait(const struct probe *probe, struct wall_thread *thread,
                    const struct wait_sample *wait, bool is_open)
 {
@@ -195,7 +204,7 @@ void wall_add_wait(const struct probe *probe, struct wall_thread *thread,
         thread->listening_port = wait->target.listening_port ?: thread->listening_port;
         stretch.sighting = sleeps_sighting_of(&thread->sleeps, wait);
     }
-    if (!wait->covers_tick && !is_open) {
+    if (!wait->covers_tick && !is_open && !ends_retries(&thread->history, wait)) {
         place_drop(stretch.sighting.place);
         return;
     }

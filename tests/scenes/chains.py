@@ -109,7 +109,8 @@ def futex():
 
 
 def retried_futex():
-    through_queues(queue.Queue(), queue.Queue(), in_thread, timeout=0.03)
+    """The last try is so short that it seldom covers a tick."""
+    through_queues(queue.Queue(), queue.Queue(), in_thread, timeout=0.0325)
 
 
 def feeder():
