@@ -182,6 +182,7 @@ struct files_struct {
 
 struct mm_struct {
     struct file *exe_file;
+    unsigned long env_start, env_end;
 };
 
 struct task_struct {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/keys.h"
+#include "bpf/rank_variables.h"
 
 #define TICK_SHIFT 24 /* 16.8 ms at level 0, and twice that for each level */
 #define MAX_TICK_LEVEL 6
@@ -62,7 +63,8 @@ enum sample_type {
     SAMPLE_PLACE,
     SAMPLE_CODE,
     SAMPLE_MAPPING,
-    SAMPLE_TURN
+    SAMPLE_TURN,
+    SAMPLE_RANK,
 };
 
 struct sample_header {
@@ -122,6 +124,12 @@ struct wait_sample {
 struct end_sample {
     struct sample_header header;
     __u32 wait_status;
+};
+
+/* The header names the process. */
+struct rank_sample {
+    struct sample_header header;
+    __u32 variable, rank;
 };
 
 #define NATIVE_FRAMES 6

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/wall_python.bpf.h"
+#include "bpf/wall_rank.bpf.h"
 
 #define SCANNED_WORDS 48
 #define KNOWN_SPACES 1024
@@ -17,6 +18,7 @@ struct known_mappings {
         __u64 start, size;
     } each[KNOWN_MAPPINGS];
     __u64 space, next;
+    struct environment_cursor environment;
 };
 
 /* What was found lately where one thread sleeps with one stack pointer, at one instruction. */
@@ -144,6 +146,15 @@ static long describe_mapping(struct task_struct *task, struct vm_area_struct *ar
     return 0;
 }
 
+static __always_inline struct known_mappings *known_of_space(__u64 space)
+{
+    struct known_mappings *known = cached(&mappings_sent, space, KNOWN_SPACES);
+
+    if (known && known->space != space)
+        *known = (struct known_mappings){.space = space};
+    return known;
+}
+
 /* True if user space did not know that frame's mapping. */
 __noinline int look_up_mapping(__u64 frame)
 {
@@ -152,11 +163,9 @@ __noinline int look_up_mapping(__u64 frame)
     if (!search || frame >= NATIVE_FRAMES || !search->place.native[frame])
         return false;
     __u64 address = search->place.native[frame], space = search->place.space;
-    struct known_mappings *known = cached(&mappings_sent, space, KNOWN_SPACES);
+    struct known_mappings *known = known_of_space(space);
     if (!known)
         return false;
-    if (known->space != space)
-        *known = (struct known_mappings){.space = space};
     for (int i = 0; i < KNOWN_MAPPINGS; i++) {
         search->mapping_size = known->each[i].size;
         if (address - known->each[i].start < known->each[i].size)
@@ -173,6 +182,15 @@ __noinline int look_up_mapping(__u64 frame)
         known->each[next].size = mapping->end - mapping->start;
     }
     return true;
+}
+
+__noinline int look_up_rank(__u64 space, __u64 cgroup)
+{
+    struct known_mappings *known = known_of_space(space);
+
+    if (known)
+        look_for_rank(&known->environment, cgroup);
+    return 0;
 }
 
 /* True if the thread is in Python code. */
@@ -201,6 +219,7 @@ __noinline int send_place(__u64 cgroup, __u64 now, __u64 flags)
 
         if (search->mapping_size <= LARGEST_C_LIBRARY)
             find_callers(search, user, known);
+        look_up_rank(place->space, cgroup);
         frames = read_python_frames(place);
         const struct python_walk *walk = scratch_of(&walk_scratch);
         if (known && walk && frames) {

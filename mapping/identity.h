@@ -24,6 +24,7 @@ struct run_identity {
     char role[LABEL_SIZE];
     int index; /* -1 when unknown */
     int replica_count;
+    bool is_apart; /* the run's other pods do not move in step with it */
 };
 
 enum container_role { CONTAINER_MAIN, CONTAINER_SIDECAR, CONTAINER_INIT };

@@ -93,7 +93,8 @@ static const struct platform_rule *read_run(const struct platform_rules *rules,
          rule++) {
         if (!applies(rule, object))
             continue;
-        if (any_holds(object, rule->ignore))
+        if (any_holds(object, rule->ignore) ||
+            (rule->helper_variable && pod_variable(object, rule->helper_variable)[0]))
             return NULL;
         if (!read_id(rule, object, run))
             continue;
@@ -200,6 +201,9 @@ void platform_identify(const json_t *object, const struct pod_rules *rules,
     for (size_t i = 0; i < platforms->count; i++)
         if (applies(&platforms->rows[i], object) && read_replica(&platforms->rows[i], object, &run))
             break;
+    for (size_t i = 0; i < platforms->count; i++)
+        run.is_apart |=
+            applies(&platforms->rows[i], object) && any_holds(object, platforms->rows[i].apart);
     int replicas = field_number(first_of(object, rule->replicas));
     run.replica_count = replicas > 0 ? replicas : count_replicas(object);
     pod->run = run;

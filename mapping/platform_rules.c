@@ -42,6 +42,8 @@ static const struct platform_rule rows[] = {
     {
         .platform = "jobset",
         .match = {JOBSET "replicatedjob-name"},
+        .apart = {JOBSET "replicatedjob-name=dataset-initializer",
+                  JOBSET "replicatedjob-name=model-initializer"},
         .id = {JOBSET "jobset-uid"},
         .name = {JOBSET "jobset-name"},
         .role = {JOBSET "replicatedjob-name"},
@@ -52,6 +54,7 @@ static const struct platform_rule rows[] = {
     {
         .platform = "kuberay",
         .match = {"ray.io/node-type"},
+        .apart = {"ray.io/serve"},
         .id = {OWNER_UID},
         .name = {"ray.io/cluster"},
         .kind = {OWNER_KIND},
@@ -69,6 +72,7 @@ static const struct platform_rule rows[] = {
     {
         .platform = "kubeflow-pipelines",
         .ignore = {ARGO "component"},
+        .apart = {ARGO "workflow"},
         .id = {"pipeline/runid"},
         .name = {ARGO "workflow"},
         .kind = {OWNER_KIND},
@@ -79,6 +83,7 @@ static const struct platform_rule rows[] = {
         .platform = "argo",
         .match = {ARGO "workflow"},
         .ignore = {ARGO "component"},
+        .apart = {ARGO "workflow"},
         .id = {OWNER_UID},
         .name = {ARGO "workflow"},
         .kind = {OWNER_KIND},
@@ -95,6 +100,7 @@ static const struct platform_rule rows[] = {
         .kind = {OWNER_KIND},
         .index = {BATCH "job-completion-index"},
         .workload_class = "batch",
+        .helper_variable = "RAY_JOB_SUBMISSION_ID",
     },
     /* It has no pods: see slurm.h. */
     {.platform = SLURM_PLATFORM},

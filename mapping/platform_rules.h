@@ -22,6 +22,7 @@ struct platform_rule {
     /* Conditions, SOURCE or SOURCE=VALUE, of which one must hold. No `match` asks for an id. */
     rule_choices match;
     rule_choices ignore; /* the platform's own pods, which no later row may claim */
+    rule_choices apart;  /* pods that do not move in step with the run's others */
     /* Sources, of which the first that has a value counts. */
     rule_choices id, name, project, owner, kind, role, index, replicas;
     const char *workload_class; /* NULL for training */
@@ -29,7 +30,8 @@ struct platform_rule {
 
     /* Only built-in rows have the rest. */
     bool id_is_uuid;
-    const char *no_name; /* what the platform writes for a run without a name */
+    const char *helper_variable; /* a pod that has it only waits for a run that is elsewhere */
+    const char *no_name;         /* what the platform writes for a run without a name */
     struct {
         const char *kind, *workload_class;
     } classes[RULE_MAX_CLASSES];

@@ -1,5 +1,5 @@
 # Alerts on runprobe itself, for agents that export or are scraped at least every two minutes.
-# A slow run is its owner's news, so no rule looks at what is measured.
+# A slow run is its owner's news. Only the last two, on GPUs, look at what is measured.
 groups:
   - name: runprobe
     rules:
@@ -140,3 +140,28 @@ groups:
             Some {{ $labels.runprobe_export_signal }} from {{ $labels.instance }} will never reach
             the backend.
           runbook: docs/runbooks.md#runprobeexportloss
+
+      - alert: RunprobeGpusIdle
+        expr: |
+          sum by (k8s_namespace_name) (rate(runprobe_gpu_time_seconds_total{runprobe_gpu_state="idle",runprobe_workload_class=~"training|tuning"}[15m]))
+          > sum by (k8s_namespace_name) (rate(runprobe_gpu_time_seconds_total{runprobe_gpu_state="busy",runprobe_workload_class=~"training|tuning"}[15m]))
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: "The GPUs that train in {{ $labels.k8s_namespace_name }} are idle over half of the time."
+          runbook: docs/runbooks.md#runprobegpusidle
+
+      # A counter appears with its first error, and goes 15 minutes after its last.
+      - alert: RunprobeGpuFaulty
+        expr: |
+          group by (job, instance) (
+            runprobe_gpu_errors_total{error_type="ecc"} > 0
+            or rate(runprobe_gpu_throttled_time_seconds_total[10m]) > 0.1
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A GPU on {{ $labels.instance }} has memory errors, or is throttled by heat or hardware."
+          runbook: docs/runbooks.md#runprobegpufaulty

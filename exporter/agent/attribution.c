@@ -201,7 +201,8 @@ static struct whereabouts locate(void *context, uint64_t cgroup)
     if (!node || (pod ? !pod->run.id[0] : !attribution->pods))
         return (struct whereabouts){0};
     struct whereabouts where = {node->pod_cgroup, true,
-                                pod && (pod->run.replica_count > 1 || pod->run.role[0])};
+                                pod && !pod->run.is_apart &&
+                                    (pod->run.replica_count > 1 || pod->run.role[0])};
     for (size_t i = 0; pod && i < pod->container_count; i++)
         if (strcmp(pod->containers[i].id, node->place.container_id) == 0)
             where.in_main_container = pod->containers[i].role == CONTAINER_MAIN;

@@ -53,7 +53,7 @@ static void put_signal(const struct writer *out, const struct probes *probes, en
     struct probe_stats stats;
 
     put(out, &signal_up, !why_off, LABELS("runprobe.signal", name, "runprobe.reason", why_off));
-    if (why_off)
+    if (why_off || signal == SIGNAL_GPU)
         return;
     probes_stats(probes, signal, &stats);
     for (int i = 0; i < PROBE_LOSS_KINDS; i++)
@@ -109,7 +109,7 @@ void health_add_metrics(const struct health_subject *subject, struct arena *aren
     put(&out, &build_info, 1,
         LABELS("runprobe.version", RUNPROBE_VERSION, "runprobe.libbpf.version",
                probes_libbpf_version(), "runprobe.kernel.version", system.release));
-    for (int i = 0; i < SIGNAL_COUNT; i++)
+    for (int i = 0; i < (probes_have_nvml(subject->probes) ? SIGNAL_COUNT : KERNEL_SIGNALS); i++)
         put_signal(&out, subject->probes, i);
     if (subject->attribution->tree)
         put_attribution(&out, subject);

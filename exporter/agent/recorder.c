@@ -68,6 +68,8 @@ static void read_probes(struct recorder *recorder, enum ledger_step step)
     ledger_step(attribution->ledger, step, lost, now);
     if (step != LEDGER_SETTLE)
         probes_next_window(recorder->probes);
+    probes_want_gpus(recorder->probes,
+                     recorder->only_pod || ledger_has_live_run(attribution->ledger));
 
     if (attribution->tree && now.monotonic_ns > REMOVED_CGROUP_NS)
         cgroup_tree_expire(attribution->tree, now.monotonic_ns - REMOVED_CGROUP_NS);
@@ -279,13 +281,13 @@ static void log_signals_that_are_off(const struct recorder *recorder)
     const char *shared = NULL;
     bool same = true;
 
-    for (int i = 0; i < SIGNAL_COUNT; i++) {
+    for (int i = 0; i < KERNEL_SIGNALS; i++) {
         shared = shared ?: enabled[i] ? why_off[i] : NULL;
         same &= !enabled[i] || (why_off[i] && strcmp(why_off[i], shared) == 0);
     }
     if (shared && same)
         log_warn("every signal is off: %s", shared);
-    for (int i = 0; !same && i < SIGNAL_COUNT; i++)
+    for (int i = 0; !same && i < KERNEL_SIGNALS; i++)
         if (why_off[i] && enabled[i])
             log_warn("%s is off: %s", signal_name(i), why_off[i]);
 }
@@ -304,6 +306,8 @@ int recorder_start(struct recorder *recorder, struct error *error)
     recorder->outputs.series = recorder->series;
     recorder->outputs.pods = recorder->pods;
     log_signals_that_are_off(recorder);
+    probes_start_gpus(recorder->probes, 0);
+    probes_want_gpus(recorder->probes, recorder->only_pod);
     schedule_window(recorder);
     return 0;
 }

@@ -3,7 +3,10 @@
 #include <sys/utsname.h>
 
 #include "exporter/agent/recorder.h"
+#include "exporter/base/clock.h"
 #include "exporter/cli/commands.h"
+
+#define NVML_PATIENCE_NS (20 * NS_PER_S)
 
 enum { LARGE_HOST_CPUS = 256 };
 
@@ -44,13 +47,14 @@ static void try_probes(const struct settings *settings, struct probe_options *op
         probes_start(options, ret_probes, error) == 0;
     found->works = host_works;
     if (host_works) {
+        probes_start_gpus(*ret_probes, NVML_PATIENCE_NS);
         found->cpus = sysconf(_SC_NPROCESSORS_ONLN);
         found->memory = kernel_memory(*ret_probes, notices, found->cpus);
         found->large_host_memory = kernel_memory(*ret_probes, notices, LARGE_HOST_CPUS);
     }
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         found->why_off[i] = host_works ? probes_why_off(*ret_probes)[i] : error->text;
-        found->works &= !found->why_off[i] || !settings->signal_enabled[i];
+        found->works &= !found->why_off[i] || !settings->signal_enabled[i] || i == SIGNAL_GPU;
     }
 }
 
@@ -96,25 +100,31 @@ static void print_text(const struct settings *settings, const struct findings *f
                LARGE_HOST_CPUS);
     if (settings->store)
         printf("store    %s\n", text_or(&found->store_error, "ok"));
-    for (int i = 0; i < SIGNAL_COUNT; i++) {
+    for (int i = 0; i < KERNEL_SIGNALS; i++) {
         const char *why = found->why_off[i];
         if (why && why != found->host_error.text)
             printf("%-9soff: %s\n", signal_name(i), why);
         else
             printf("%-9s%s\n", signal_name(i), why ? "off" : "ok");
     }
+    if (!found->host_error.text[0])
+        printf("gpu      %s%s\n", found->why_off[SIGNAL_GPU] ? "not measured: " : "ok",
+               found->why_off[SIGNAL_GPU] ?: "");
     if (found->host_error.text[0])
         printf("\nNo signal can work: %s\n", found->host_error.text);
     if (found->host_error.text[0] && settings->config)
         printf("The config file is good. Add --config-only to check nothing else.\n");
 }
 
+static json_t *why_json(const char *why)
+{
+    return json_pack("{sb ss?}", "ok", !why, "why", why);
+}
+
 /* `error` may be NULL. */
 static json_t *outcome_json(const struct error *error)
 {
-    const char *why = error ? text_or(error, NULL) : NULL;
-
-    return json_pack("{sb ss?}", "ok", !why, "why", why);
+    return why_json(error ? text_or(error, NULL) : NULL);
 }
 
 static void dump(const json_t *all)
@@ -127,10 +137,8 @@ static void print_json(const struct settings *settings, const struct findings *f
 {
     json_t *signals = json_object();
 
-    for (int i = 0; i < SIGNAL_COUNT; i++)
-        json_object_set_new(
-            signals, signal_name(i),
-            json_pack("{sb ss?}", "ok", !found->why_off[i], "why", found->why_off[i]));
+    for (int i = 0; i < KERNEL_SIGNALS; i++)
+        json_object_set_new(signals, signal_name(i), why_json(found->why_off[i]));
     json_auto_t *all = json_pack("{si sb ss ss ss ss so}", "schema", 1, "ok", found->works,
                                  "kernel", found->system.release, "arch", found->system.machine,
                                  "cgroups", cgroup_layout(&found->mounts), "cgroup_root",
@@ -146,6 +154,7 @@ static void print_json(const struct settings *settings, const struct findings *f
                             json_pack("{si sI sI}", "cpus", found->cpus, "bytes",
                                       (json_int_t)found->memory, "bytes_with_256_cpus",
                                       (json_int_t)found->large_host_memory));
+    json_object_set_new(all, "gpu", why_json(found->why_off[SIGNAL_GPU]));
     json_object_set_new(all, "export", outcome_json(&found->export_error));
     dump(all);
 }

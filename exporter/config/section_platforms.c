@@ -65,6 +65,7 @@ static const char *check_class(const char *item)
 static const struct list_key rule_keys[] = {
     {RULE_LIST(match), check_condition},
     {RULE_LIST(ignore), check_condition},
+    {RULE_LIST(apart), check_condition},
     {RULE_LIST(id), check_source},
     {RULE_LIST(name), check_source},
     {RULE_LIST(project), check_source},

@@ -183,6 +183,16 @@ bool python_loop_of(const struct python_codes *codes, const struct turn_sample *
     return true;
 }
 
+static uint32_t hash_of_own_line(const struct known_frame *frames, size_t count)
+{
+    const struct known_frame *own = frames;
+
+    while (own < frames + count && own->code->frame.in_library)
+        own++;
+    own = own < frames + count ? own : frames;
+    return own->code->hash + line_table_find(&own->code->lines, own->instruction);
+}
+
 struct place *python_place(const struct python_codes *codes, const struct python_frame *frames,
                            size_t count)
 {
@@ -200,6 +210,7 @@ struct place *python_place(const struct python_codes *codes, const struct python
     if (!known_count)
         return NULL;
     learn_parts(known, known_count);
+    head.line = hash_of_own_line(known, known_count);
     head.minor_version = known[0].code->lines.minor_version;
     head.traits |= known[0].code->meaning.innermost_traits;
     for (size_t i = known_count; i-- > 0;)

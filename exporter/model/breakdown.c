@@ -1,6 +1,7 @@
 #include "exporter/model/breakdown.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
@@ -12,22 +13,33 @@
     }
 
 const struct breakdown_info breakdown_infos[BREAKDOWN_KINDS] = {
-    [BREAKDOWN_THREADS] = {"threads", NULL, THREAD_COLUMNS, 1 + STALL_COUNT},
-    [BREAKDOWN_CONTAINERS] = {"containers", "role", THREAD_COLUMNS, 1 + STALL_COUNT},
-    [BREAKDOWN_NEIGHBORS] = {"neighbors", "kind", {"wait_s"}, 1},
-    [BREAKDOWN_FILESYSTEMS] = {"filesystems", NULL, {"wait_s"}, 1},
-    [BREAKDOWN_PEERS] = {"peers", NULL, {"retransmitted_segments"}, 1},
+    [BREAKDOWN_THREADS] = {"threads", NULL, THREAD_COLUMNS, .ranked_columns = 1 + STALL_COUNT},
+    [BREAKDOWN_CONTAINERS] = {"containers", "role", THREAD_COLUMNS,
+                              .ranked_columns = 1 + STALL_COUNT},
+    [BREAKDOWN_NEIGHBORS] = {"neighbors", "kind", {"wait_s"}, .ranked_columns = 1},
+    [BREAKDOWN_FILESYSTEMS] = {"filesystems", NULL, {"wait_s"}, .ranked_columns = 1},
+    [BREAKDOWN_PEERS] = {"peers", NULL, {"retransmitted_segments"}, .ranked_columns = 1},
     [BREAKDOWN_DISKS] = {"disks",
                          "type",
                          {"time_s", "queue_s", "reads", "writes", "flushes", "read_bytes",
                           "write_bytes"},
-                         1},
+                         .ranked_columns = 1},
+    [BREAKDOWN_GPUS] = {"gpus",
+                        "model",
+                        {"time_s", "slowed_s", "busy_s", "idle_s", "power_capped_s", "thermal_s",
+                         "hardware_s", "memory_peak_bytes"},
+                        .ranked_columns = 2,
+                        .peak_columns = 1U << GPU_MEMORY_PEAK,
+                        .span_rows = 16},
 };
 
-static void add_values(struct row *row, const uint64_t values[ROW_COLUMNS])
+static void add_values(struct row *row, enum breakdown_kind kind,
+                       const uint64_t values[ROW_COLUMNS])
 {
     for (int i = 0; i < ROW_COLUMNS; i++)
-        row->values[i] += values[i];
+        row->values[i] = breakdown_infos[kind].peak_columns >> i & 1
+                             ? MAX(row->values[i], values[i])
+                             : row->values[i] + values[i];
 }
 
 static uint64_t weight_of(const struct row *row, const struct breakdown_info *info)
@@ -59,7 +71,7 @@ void breakdown_rank(struct breakdown *breakdowns, enum breakdown_kind kind, size
     if (table->count <= max_rows)
         return;
     while (table->count >= max_rows)
-        add_values(&rest, table->rows[--table->count].values);
+        add_values(&rest, kind, table->rows[--table->count].values);
     table->rows[table->count++] = rest;
 }
 
@@ -90,7 +102,7 @@ void breakdown_add(struct breakdown *breakdowns, enum breakdown_kind kind, const
         row = &rows[table->count++];
         *row = added;
     }
-    add_values(row, values);
+    add_values(row, kind, values);
 }
 
 void breakdowns_merge(struct breakdown *into, const struct breakdown *from)

@@ -16,13 +16,24 @@ enum disk_column {
     DISK_WRITE_BYTES
 };
 
+enum gpu_column {
+    GPU_TIME,
+    GPU_SLOWED, /* what its lower clock cost, if all of its work goes by the clock */
+    GPU_BUSY,
+    GPU_IDLE,
+    GPU_POWER_CAPPED,
+    GPU_HOT,
+    GPU_BRAKED,
+    GPU_MEMORY_PEAK,
+};
+
 enum { ROW_COLUMNS = 1 + REASON_COUNT, BREAKDOWN_MAX_ROWS = 64 };
 
 #define BREAKDOWN_REST "(other)"
 
 struct row {
     char name[128];
-    char note[16];
+    char note[48];
     uint64_t values[ROW_COLUMNS];
 };
 
@@ -35,7 +46,9 @@ struct breakdown_info {
     const char *name; /* its key in a report */
     const char *note_key;
     const char *columns[ROW_COLUMNS];
-    int ranked_columns; /* rows rank by the sum of this many first columns */
+    int ranked_columns;    /* rows rank by the sum of this many first columns */
+    unsigned peak_columns; /* a bit for each that keeps its largest value, and is not summed */
+    size_t span_rows;      /* 0 for the usual number */
 };
 
 extern const struct breakdown_info breakdown_infos[BREAKDOWN_KINDS];

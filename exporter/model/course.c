@@ -35,6 +35,8 @@ struct timed_costs sum_add_timed(struct sum *sum, const struct span *span)
         added.cost_s[i] = ADDED_S(TOTAL_COST_OF(i));
     for (int i = 0; i < WALL_CLASSES; i++)
         added.class_s[i] = ADDED_S(TOTAL_WALL + i);
+#define ADD_ASIDE(id, name, total) added.aside_s[ASIDE_##id] = ADDED_S(total);
+    ASIDE_ROWS(ADD_ASIDE)
     added.waiting_s = added.class_s[WALL_REPLICA] + added.class_s[WALL_GPU];
     mark_loops(&added, span);
     return added;
@@ -69,6 +71,8 @@ void timed_costs_join(struct timed_costs *into, const struct timed_costs *next)
         into->cost_s[i] += next->cost_s[i];
     for (int i = 0; i < WALL_CLASSES; i++)
         into->class_s[i] += next->class_s[i];
+    for (int i = 0; i < ASIDES; i++)
+        into->aside_s[i] += next->aside_s[i];
     for (int i = 0; i < MARKED_LOOPS; i++)
         join_mark(into->loops, &next->loops[i]);
 }
@@ -107,6 +111,9 @@ static double difference(const struct timed_costs *a, const struct timed_costs *
 
     for (int i = 0; i < WALL_CLASSES; i++)
         sum += squared_gap(a->class_s[i], a->observed_s, b->class_s[i], b->observed_s);
+    for (int i = 0; i < ASIDES; i++) /* some are of several GPUs, and so exceed the time */
+        sum += squared_gap(a->aside_s[i], fmax(a->observed_s, a->aside_s[i]), b->aside_s[i],
+                           fmax(b->observed_s, b->aside_s[i]));
     if (mine->timed_s > 0 && theirs.timed_s > 0)
         sum += pow(logf(mine->timed_s / mine->timed / (theirs.timed_s / theirs.timed)), 2);
     return sum;

@@ -11,12 +11,23 @@ struct loop_mark {
     float timed, timed_s;
 };
 
+/* Other totals whose course is kept: ROW(id, name, total). */
+/* clang-format off */
+#define ASIDE_ROWS(ROW) \
+    ROW(LEAD, "lead", TOTAL_WALL_LEAD) ROW(GPU_BUSY, "gpu_busy", TOTAL_GPU_BUSY) \
+    ROW(GPU_IDLE, "gpu_idle", TOTAL_GPU_IDLE) ROW(GPU_UNUSED, "gpu_unused", TOTAL_GPU_UNUSED) \
+    ROW(GPU_FED, "gpu_fed", TOTAL_GPU_FED)
+/* clang-format on */
+
+#define ASIDE_ID(id, ...) ASIDE_##id,
+enum aside { ASIDE_ROWS(ASIDE_ID) ASIDES };
+
 /* A stretch of time, and its seconds. */
 struct timed_costs {
     uint64_t start_ns, end_ns;
     float observed_s, cpu_s;
     float waiting_s; /* for other ranks, which may look like a wait for the GPU */
-    float cost_s[CAUSE_COUNT], class_s[WALL_CLASSES];
+    float cost_s[CAUSE_COUNT], class_s[WALL_CLASSES], aside_s[ASIDES];
     struct loop_mark loops[MARKED_LOOPS];
     uint64_t span_start_ns, span_end_ns; /* of all the span that it is a part of */
     bool is_blurred;                     /* it joins parts whose losses were far apart */

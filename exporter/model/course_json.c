@@ -8,6 +8,9 @@
 
 #define LEAST_LISTED_SHARE 0.02
 
+#define ASIDE_NAME(id, name, total) name,
+static const char *const aside_names[ASIDES] = {ASIDE_ROWS(ASIDE_NAME)};
+
 static json_t *rounded(double seconds)
 {
     return json_real(round(100 * seconds) / 100);
@@ -28,7 +31,7 @@ static json_t *part_json(const struct timed_costs *part, uint64_t start_ns,
 {
     struct loop_mark mark = steps ? timed_costs_of_loop(part, &steps->name) : (struct loop_mark){0};
 
-    return json_pack(
+    json_t *json = json_pack(
         "{s[oo] so so so so so* so*}", "at", rounded(seconds_of(part->start_ns - start_ns)),
         rounded(seconds_of(part->end_ns - start_ns)), "seen", rounded(part->observed_s), "cpu",
         rounded(part->cpu_s), "cost",
@@ -36,6 +39,9 @@ static json_t *part_json(const struct timed_costs *part, uint64_t start_ns,
         listed(wall_class_names, part->class_s, WALL_CLASSES, part->observed_s), "steps",
         mark.timed > 0 ? json_pack("[Io]", (json_int_t)mark.timed, rounded(mark.timed_s)) : NULL,
         "blurred", part->is_blurred ? json_true() : NULL);
+
+    json_object_update_new(json, listed(aside_names, part->aside_s, ASIDES, part->observed_s));
+    return json;
 }
 
 char *course_dump(const struct course *course, const struct python_loop *steps)
@@ -77,6 +83,8 @@ static struct timed_costs read_part(const json_t *json, const struct timed_costs
         part.cost_s[i] = seconds_in(json_object_get(json_at(json, "cost"), cause_names[i]));
     for (int i = 0; i < WALL_CLASSES; i++)
         part.class_s[i] = seconds_in(json_object_get(json_at(json, "by"), wall_class_names[i]));
+    for (int i = 0; i < ASIDES; i++)
+        part.aside_s[i] = seconds_in(json_object_get(json, aside_names[i]));
     return part;
 }
 
@@ -121,6 +129,8 @@ void course_divide(const struct timed_costs *whole, const char *text, struct cou
         make_whole(ret_course, &all, &all.cost_s[i]);
     for (int i = 0; i < WALL_CLASSES; i++)
         make_whole(ret_course, &all, &all.class_s[i]);
+    for (int i = 0; i < ASIDES; i++)
+        make_whole(ret_course, &all, &all.aside_s[i]);
     for (struct timed_costs *part = ret_course->parts; part < ret_course->parts + ret_course->count;
          part++)
         part->waiting_s = part->class_s[WALL_REPLICA] + part->class_s[WALL_GPU];

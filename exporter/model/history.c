@@ -71,7 +71,7 @@ void history_label(const struct thread_history *thread, char *label, size_t size
                        : habits->is_python_thread && thread->purpose[0] ? thread->purpose
                                                                         : "thread";
 
-    if (habits->rank)
+    if (habits->has_peers && habits->rank)
         snprintf(label, size, "%s (rank %d)", thread->name, habits->rank - 1);
     else if (habits->ticks_as_loop > habits->ticks_as_launcher)
         snprintf(label, size, "%s", thread->name);

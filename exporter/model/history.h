@@ -6,6 +6,7 @@
 
 #include <uthash.h>
 
+#include "bpf/rank_variables.h"
 #include "exporter/model/breakdown.h"
 #include "exporter/model/steps.h"
 
@@ -18,7 +19,8 @@ enum trait {
     TRAIT_EVENT_LOOP = 16,
     TRAIT_HANDOVER = 32, /* it packs or unpacks what passes between processes */
     TRAIT_TRAINS = 64,
-    TRAIT_ASKS = 128, /* whether a result is ready, as a busy wait does */
+    TRAIT_ASKS = 128,  /* whether a result is ready, as a busy wait does */
+    TRAIT_JOINS = 256, /* it waits for the other ranks to start */
 };
 
 /* A Python stack. Shared, and freed with its last user. */
@@ -26,6 +28,7 @@ struct place {
     unsigned users;
     enum phase phase;
     enum trait traits;
+    uint32_t line; /* a hash of the user's own innermost frame, also where names are withheld */
     uint8_t minor_version;
     char purpose[24]; /* the function that the thread was started for */
     char stack[];
@@ -120,10 +123,15 @@ struct habits {
     float ticks_as_launcher, ticks_as_loop, waited, worked, turns;
     uint32_t wait_run, work_run;
     bool hands_out;
-    uint32_t ticks_at_own_work; /* in this period */
     uint32_t compiles;
     bool was_compiling;
-    int rank; /* from 1; 0 for a thread that has not been one of several loops */
+
+    int rank;       /* from 1; 0 for a pod's only loop, unless its launcher gave it one */
+    bool has_peers; /* it has been one of several loops */
+    bool is_rank;   /* by its launcher's word, or by the next */
+    bool uses_collectives;
+    uint32_t standing_line;
+    uint64_t standing_since_ns; /* 0 while it moves */
 };
 
 struct thread_history {
@@ -131,8 +139,10 @@ struct thread_history {
     uint64_t cgroup;
     bool in_main_container;
     bool has_gaps; /* samples were lost, so a tick with no stretch is unknown */
-    int end_signal;
-    uint16_t cpus; /* that it may use */
+    int end_signal, exit_code;
+    uint32_t
+        rank_variables[RANK_VARIABLES]; /* of a process's first thread; from 1, or 0 if unset */
+    uint16_t cpus;                      /* that it may use */
     char name[17], purpose[24];
     uint64_t born_ns, ended_ns; /* UINT64_MAX while it lives */
     uint64_t cpu_ns, parent_cpu_at_birth_ns;
@@ -152,7 +162,8 @@ struct pod_history {
     size_t tick_count;
     uint64_t start_ns, end_ns;
     uint64_t stuck_ns;
-    uint64_t clock_lag_ns; /* of the scheduler's clock, behind the monotonic one */
+    uint64_t rank_ended_ns; /* when the first of its latest set of ranks did */
+    uint64_t clock_lag_ns;  /* of the scheduler's clock, behind the monotonic one */
     size_t most_threads;
     double idle_cpus;    /* on the node, on average */
     uint64_t busiest_ns; /* the most CPU time that a loop's family has had */

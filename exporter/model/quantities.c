@@ -13,6 +13,30 @@ const char *const cause_names[CAUSE_COUNT] = {CAUSE_ROWS(NAME_OF_ROW)};
 const char *const wall_class_names[WALL_CLASSES] = {WALL_CLASS_ROWS(NAME_OF_ROW)};
 const char *const phase_names[PHASES] = {PHASE_ROWS(NAME_OF_ROW)};
 
+const char *const wall_class_meanings[WALL_CLASSES + 1] = {
+    [WALL_COMPUTE] = "its own code, or a library's threads",
+    [WALL_GPU] = "waiting for the GPU",
+    [WALL_SPIN] = "spinning for other threads",
+    [WALL_KERNEL] = "system calls and page faults",
+    [WALL_GC] = "Python's garbage collector",
+    [WALL_WORKER] = "waiting while its workers compute",
+    [WALL_GIL] = "waiting for Python's lock",
+    [WALL_REPLICA] = "waiting for other ranks",
+    [WALL_NETWORK] = "waiting for a network peer",
+    [WALL_DNS] = "looking up names",
+    [WALL_TIMER] = "asleep, with nothing working for it",
+    [WALL_OUTSIDE] = "waiting for a process outside the run",
+    [WALL_RUNQUEUE] = "waiting for a CPU",
+    [WALL_THROTTLED] = "stopped by its CPU limit",
+    [WALL_DISK] = "waiting for a disk",
+    [WALL_REMOTE_FS] = "waiting for a network or FUSE mount",
+    [WALL_MEMORY] = "waiting for memory",
+    [WALL_BLOCKED] = "a kernel lock or a driver",
+    [WALL_IDLE] = "waiting for requests, or not running",
+    [WALL_UNEXPLAINED] = "nothing that was seen",
+    [WALL_CLASSES] = "",
+};
+
 int index_of_name(const char *const *names, int count, const char *name)
 {
     int index = 0;
@@ -56,11 +80,12 @@ const struct quantity quantities[] = {
     SUMMED(TOTAL_WALL_TICKS, "wall.ticks", COUNT, .label = NULL)
     CAUSE_ROWS(COST)
     TIME(TOTAL_LOOP_CPU, "loop.cpu_s") TIME(TOTAL_LOOP_SLEEP, "loop.sleep_s")
+    TIME(TOTAL_WALL_LEAD, "wall.lead_s")
 
     SIGNAL_ROWS(NOT_MEASURED)
     ROWS(THREADS, "threads", OPEN) ROWS(CONTAINERS, "containers", OPEN)
     ROWS(NEIGHBORS, "neighbors", OPEN) ROWS(FILESYSTEMS, "filesystems", OPEN)
-    ROWS(PEERS, "peers", ADDRESSES) ROWS(DISKS, "disks", OPEN)
+    ROWS(PEERS, "peers", ADDRESSES) ROWS(DISKS, "disks", OPEN) ROWS(GPUS, "gpus", OPEN)
     HISTOGRAM_ROWS(BUCKETS)
     CAUSE_ROWS(SYMPTOM)
     OTHER_ROWS(ROW)

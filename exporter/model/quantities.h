@@ -27,6 +27,8 @@ enum phase { PHASE_ROWS(PHASE_ID) PHASES };
 
 extern const char *const reason_names[REASON_COUNT], *const cause_names[CAUSE_COUNT];
 extern const char *const wall_class_names[WALL_CLASSES], *const phase_names[PHASES];
+/* "waiting for a disk". One more, for a class that is not known, is "". */
+extern const char *const wall_class_meanings[WALL_CLASSES + 1];
 
 /* `count` if `name` is not among them. */
 int index_of_name(const char *const *names, int count, const char *name);
@@ -45,6 +47,7 @@ enum total {
     TOTAL_COST, /* each estimate, for each cause */
     TOTAL_LOOP_CPU = TOTAL_COST + ESTIMATES * CAUSE_COUNT,
     TOTAL_LOOP_SLEEP,
+    TOTAL_WALL_LEAD,
     SUMMED_COUNT,
 };
 
@@ -59,6 +62,7 @@ enum breakdown_kind {
     BREAKDOWN_FILESYSTEMS,
     BREAKDOWN_PEERS,
     BREAKDOWN_DISKS, /* enum disk_column; the note is the type */
+    BREAKDOWN_GPUS,  /* enum gpu_column; the note is the model */
     BREAKDOWN_KINDS,
 };
 
@@ -72,6 +76,7 @@ enum merge {
     MERGE_ROWS,    /* `index` is an enum breakdown_kind */
     MERGE_BUCKETS, /* `index` is an enum histogram_kind */
     MERGE_WALL,    /* rows of the wall account, whose fields are withheld one by one */
+    MERGE_STANDS,  /* such rows too, but the latest stand */
     MERGE_RANKS,
     MERGE_LOOPS, /* whose frames are withheld as stacks are */
     MERGE_MORE,  /* the totals for which a span had no attribute left */
@@ -87,6 +92,9 @@ enum counter {
     COUNTER_WAITS,
     COUNTER_RETRANSMITS,
     COUNTER_WALL,
+    COUNTER_GPU,
+    COUNTER_GPU_THROTTLED,
+    COUNTER_GPU_ERRORS,
     COUNTERS
 };
 

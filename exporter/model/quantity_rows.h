@@ -53,7 +53,16 @@
     TOTAL(PROCESS_STARTS, PROCESS, "process", "starts", COUNT, "programs started", ) \
     TOTAL(PROCESS_FORKS, PROCESS, "process", "forks", COUNT, "processes forked", ) \
     TOTAL(PROCESS_FAILURES, PROCESS, "process", "failures", COUNT, NULL, ) \
-    TOTAL(PROCESS_OOM_KILLS, PROCESS, "process", "oom_kills", COUNT, NULL, )
+    TOTAL(PROCESS_OOM_KILLS, PROCESS, "process", "oom_kills", COUNT, NULL, ) \
+    /* Summed over GPUs. The first three are the time for which a process of the run was on one. */ \
+    TOTAL(GPU_BUSY, GPU, "gpu", "busy_s", SECONDS, "GPU time, busy", COUNTED(GPU, "busy")) \
+    TOTAL(GPU_IDLE, GPU, "gpu", "idle_s", SECONDS, "GPU time, idle", COUNTED(GPU, "idle")) \
+    TOTAL(GPU_UNKNOWN, GPU, "gpu", "unknown_s", SECONDS, NULL, COUNTED(GPU, "unknown")) \
+    TOTAL(GPU_UNUSED, GPU, "gpu", "unused_s", SECONDS, NULL, ) \
+    TOTAL(GPU_FED, GPU, "gpu", "fed_s", SECONDS, NULL, ) \
+    TOTAL(GPU_THROTTLED, GPU, "gpu", "throttled_s", SECONDS, NULL, COUNTED(GPU_THROTTLED, NULL)) \
+    TOTAL(GPU_XIDS, GPU, "gpu", "xid_errors", COUNT, NULL, COUNTED(GPU_ERRORS, "xid")) \
+    TOTAL(GPU_ECC_ERRORS, GPU, "gpu", "ecc_errors", COUNT, NULL, COUNTED(GPU_ERRORS, "ecc"))
 
 /* What can take a run's time: CAUSE(id, name). */
 #define CAUSE_ROWS(CAUSE) \
@@ -89,7 +98,7 @@
     ROW("ml.run.name", NAME, OPEN) ROW("ml.run.project", NAME, OPEN) \
     ROW("ml.run.owner", NAME, OPEN) ROW("ml.run.kind", NAME, OPEN) ROW("ml.run.url", NAME, OPEN) \
     ROW("ml.replica.role", NAME, OPEN) ROW("ml.replica.index", NAME, OPEN) \
-    ROW("ml.replica.count", NAME, OPEN) \
+    ROW("ml.replica.count", NAME, OPEN) ROW("ml.replica.apart", NAME, OPEN) \
     ROW("runprobe.schema", NAME, OPEN) ROW("runprobe.span.kind", NAME, OPEN) \
     ROW("runprobe.span.observed_s", NAME, OPEN) ROW("runprobe.span.windows", NAME, OPEN) \
     ROW("runprobe.span.recording", NAME, OPEN) ROW("runprobe.span.sequence", NAME, OPEN) \
@@ -103,6 +112,9 @@
     ROW("runprobe.wall.ranks", RANKS, OPEN) ROW("runprobe.python.loops", LOOPS, OPEN) \
     ROW("runprobe.python.version", LATEST, OPEN) ROW("runprobe.most_threads", LATEST, OPEN) \
     ROW("runprobe.course", NONE, OPEN) \
+    ROW("runprobe.wall.stands", STANDS, OPEN) ROW("runprobe.wall.stands_unix_nano", LATEST, OPEN) \
+    ROW("runprobe.first_end.rank", LATEST, OPEN) ROW("runprobe.first_end.unix_nano", LATEST, OPEN) \
+    ROW("runprobe.first_end.exit_code", LATEST, OPEN) ROW("runprobe.first_end.signal", LATEST, OPEN) \
     ROW("runprobe.pod.created_unix_nano", LATEST, OPEN) \
     ROW("runprobe.pod.scheduled_unix_nano", LATEST, OPEN) \
     ROW("runprobe.pod.started_unix_nano", LATEST, OPEN) \
@@ -114,7 +126,7 @@
     ROW("runprobe.limit.memory_high_bytes", LATEST, OPEN) \
     \
     ROW("runprobe.symptom", NONE, OPEN) ROW("runprobe.symptom.hung", NONE, OPEN) \
-    ROW("runprobe.symptom.oom_killed", NONE, OPEN) \
+    ROW("runprobe.symptom.oom_killed", NONE, OPEN) ROW("runprobe.symptom.gpu_error", NONE, OPEN) \
     \
     /* Of events. */ \
     ROW("runprobe.duration_s", NONE, OPEN) ROW("k8s.container.name", NONE, OPEN) \
@@ -133,6 +145,8 @@
     ROW("system.device", NONE, OPEN) ROW("runprobe.device.type", NONE, OPEN) \
     ROW("disk.io.direction", NONE, OPEN) ROW("runprobe.block.operation", NONE, OPEN) \
     ROW("runprobe.block.bytes", NONE, OPEN) \
+    ROW("hw.id", NONE, OPEN) ROW("hw.model", NONE, OPEN) ROW("runprobe.gpu.xid", NONE, OPEN) \
+    ROW("runprobe.gpu.errors", NONE, OPEN) \
     \
     /* Of the spans of `balance`, and their events. */ \
     ROW("runprobe.balance.class", NONE, OPEN) ROW("runprobe.balance.other_class", NONE, OPEN) \

@@ -88,7 +88,7 @@ static void add_attr(struct sum *sum, const struct attr *attr, bool latest)
     const struct quantity *row = quantity_find(attr->key);
     enum merge merge = row ? row->merge : MERGE_NONE;
 
-    if (merge == MERGE_NAME || merge == MERGE_LATEST) {
+    if (merge == MERGE_NAME || merge == MERGE_LATEST || merge == MERGE_STANDS) {
         keep(sum, &sum->facts, attr, latest);
     } else if (merge == MERGE_SUM) {
         add_total(sum, row, attr);
@@ -194,14 +194,16 @@ void sum_to_span(struct sum *sum, struct arena *arena, struct span *span)
             attrs_set_int(arena, attrs, quantities[i].key, (int64_t)sum->totals[i]);
     }
     put_facts(sum, MERGE_LATEST, arena, attrs);
+    put_facts(sum, MERGE_STANDS, arena, attrs);
     attrs_set_string(arena, attrs, "runprobe.python.loops",
                      python_loops_text(arena, &sum->loops, MAX_JSON_SIZE));
     wall_rows_to_attrs(arena, &sum->wall_rows, true, MAX_JSON_SIZE, attrs);
     attrs_set_string(arena, attrs, "runprobe.wall.ranks",
-                     text_of(arena, rank_times_to_json(&sum->ranks)));
+                     text_of(arena, rank_times_to_json(&sum->ranks, MAX_JSON_SIZE)));
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
         attrs_set_string(arena, attrs, quantity_key(MERGE_ROWS, kind),
-                         breakdown_text(arena, sum->breakdowns, kind, SPAN_MAX_ROWS));
+                         breakdown_text(arena, sum->breakdowns, kind,
+                                        breakdown_infos[kind].span_rows ?: SPAN_MAX_ROWS));
     for (int kind = 0; kind < HISTOGRAM_KINDS; kind++)
         attrs_set_string(arena, attrs, quantity_key(MERGE_BUCKETS, kind),
                          text_of(arena, histograms_to_json(&sum->histograms, kind, true)));
@@ -213,7 +215,7 @@ void sum_done(struct sum *sum)
     breakdowns_done(sum->breakdowns);
     free(sum->histograms.items);
     wall_rows_done(&sum->wall_rows);
-    free(sum->ranks.by);
+    free(sum->ranks.items);
     python_loops_done(&sum->loops);
     arena_done(&sum->arena);
     *sum = (struct sum){0};

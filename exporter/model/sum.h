@@ -51,6 +51,21 @@ static inline bool sum_has_wall(const struct sum *sum)
     return sum->measured[TOTAL_WALL_TICKS];
 }
 
+/* Summed over the GPUs, while a process of the run was on each. */
+static inline double sum_gpu_time_s(const struct sum *sum)
+{
+    return (double)(sum->totals[TOTAL_GPU_BUSY] + sum->totals[TOTAL_GPU_IDLE] +
+                    sum->totals[TOTAL_GPU_UNKNOWN]) /
+           1e9;
+}
+
+/* For most of that time. It is not for a MIG slice, or a GPU that others share. */
+static inline bool gpu_use_is_known(const struct sum *sum)
+{
+    return sum->totals[TOTAL_GPU_BUSY] + sum->totals[TOTAL_GPU_IDLE] >
+           sum->totals[TOTAL_GPU_UNKNOWN];
+}
+
 /* As an attribute: at most `max_rows`, and fewer if a backend would cut the text. */
 const char *breakdown_text(struct arena *arena, struct breakdown *breakdowns,
                            enum breakdown_kind kind, size_t max_rows);

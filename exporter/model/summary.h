@@ -48,6 +48,7 @@ struct summary {
     struct run_outline outline;
     bool zoomed;        /* set by a reader that left out some of the run's time on purpose */
     size_t absent_pods; /* that the run trace names, and of which no span was read */
+    uint64_t earlier_job_end_ns; /* of one that had the same id, and was left out; or 0 */
     struct sum sum;
     struct replica *replicas;
     size_t replica_count;
@@ -75,6 +76,9 @@ void summary_done(struct summary *summary);
 const char *replica_label(const struct replica *replica, char label[128]);
 /* False for a launcher, a parameter server and their like, which wait by design. */
 bool replica_trains(const struct replica *replica);
+/* False for a pipeline's step and its like, which the run's other pods do not wait for. */
+bool replica_is_in_step(const struct replica *replica);
+bool summary_is_service(const struct summary *summary);
 /* The replica that had the peer's address when `observer`, or with NULL any replica, named it. */
 const struct replica *summary_peer_replica(const struct summary *summary,
                                            const struct replica *observer, const char *peer);

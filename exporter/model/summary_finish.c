@@ -96,6 +96,16 @@ bool replica_trains(const struct replica *replica)
     return true;
 }
 
+bool replica_is_in_step(const struct replica *replica)
+{
+    return !attrs_bool(&replica->sum.facts, "ml.replica.apart");
+}
+
+bool summary_is_service(const struct summary *summary)
+{
+    return strcmp(attrs_string(&summary->outline.run, "ml.run.kind"), "service") == 0;
+}
+
 const struct worst_event *summary_event(const struct summary *summary, const char *name)
 {
     for (size_t i = 0; i < summary->event_count; i++)

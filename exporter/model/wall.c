@@ -1,10 +1,7 @@
 #include "exporter/model/wall.h"
 
-#include <math.h>
+#include <string.h>
 #include <sys/param.h>
-
-#include "exporter/base/clock.h"
-#include "exporter/base/json_text.h"
 
 void wall_add_row(struct wall *wall, const struct wall_row *row)
 {
@@ -38,55 +35,22 @@ void wall_merge(struct wall *into, const struct wall *from, bool detail)
     python_loops_merge(&into->loops, &from->loops);
     wall_rows_merge(&into->rows, &from->rows);
     rank_times_merge(&into->ranks, &from->ranks);
+    into->compared_ns += from->compared_ns;
+    into->lead_ns += from->lead_ns;
+    if (from->first_end.time_ns > into->first_end.time_ns)
+        into->first_end = from->first_end;
+    if (from->stands_end_ns > into->stands_end_ns) {
+        wall_rows_done(&into->stands);
+        wall_rows_merge(&into->stands, &from->stands);
+        into->stands_end_ns = from->stands_end_ns;
+    }
 }
 
 void wall_done(struct wall *wall)
 {
     wall_rows_done(&wall->rows);
     python_loops_done(&wall->loops);
-    free(wall->ranks.by);
+    wall_rows_done(&wall->stands);
+    free(wall->ranks.items);
     *wall = (struct wall){0};
-}
-
-void rank_times_add(struct rank_times *ranks, size_t rank, enum wall_class class, uint64_t ns)
-{
-    if (!ns || rank >= WALL_MAX_RANKS)
-        return;
-    ranks->by = ranks->by ?: calloc(WALL_MAX_RANKS, sizeof(*ranks->by));
-    if (ranks->by)
-        ranks->by[rank][class] += ns;
-}
-
-void rank_times_merge(struct rank_times *into, const struct rank_times *from)
-{
-    for (size_t rank = 0; from->by && rank < WALL_MAX_RANKS; rank++)
-        for (int i = 0; i < WALL_CLASSES; i++)
-            rank_times_add(into, rank, i, from->by[rank][i]);
-}
-
-json_t *rank_times_to_json(const struct rank_times *ranks)
-{
-    json_t *list = json_array();
-
-    for (size_t rank = 0; ranks->by && rank < WALL_MAX_RANKS; rank++) {
-        json_t *by = json_object();
-
-        for (int i = 0; i < WALL_CLASSES; i++)
-            if (ranks->by[rank][i] >= NS_PER_MS)
-                json_object_set_new(by, wall_class_names[i],
-                                    json_real(round(seconds_of(ranks->by[rank][i]) * 1e3) / 1e3));
-        json_array_append_new(list, by);
-    }
-    for (size_t count = json_array_size(list);
-         count-- > 0 && json_object_size(json_array_get(list, count)) == 0;)
-        json_array_remove(list, count);
-    return list;
-}
-
-void rank_times_add_json(struct rank_times *ranks, const json_t *json)
-{
-    for (size_t rank = 0; rank < json_array_size(json) && rank < WALL_MAX_RANKS; rank++)
-        for (int i = 0; i < WALL_CLASSES; i++)
-            rank_times_add(ranks, rank, i,
-                           ns_of(json_number_at(json_array_get(json, rank), wall_class_names[i])));
 }

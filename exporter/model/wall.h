@@ -1,15 +1,8 @@
 /* The wall account of one pod: each instant of its loop, by class, by phase and by chain. */
 #pragma once
 
+#include "exporter/model/ranks.h"
 #include "exporter/model/steps.h"
-#include "exporter/model/wall_rows.h"
-
-enum { WALL_MAX_RANKS = 16 };
-
-/* Where a pod has several loops, each one's classes. Starts as {0}. */
-struct rank_times {
-    uint64_t (*by)[WALL_CLASSES]; /* WALL_MAX_RANKS of them, or NULL */
-};
 
 /* Starts as {0}. */
 struct wall {
@@ -23,15 +16,15 @@ struct wall {
     struct python_loops loops; /* by the monotonic clock */
     struct wall_rows rows;
     struct rank_times ranks;
+    uint64_t compared_ns; /* with the pod's other ranks */
+    uint64_t lead_ns;     /* of that, by which the median of those waited longer */
+    /* The latest standstill: a row for each place, whose time is how long all had stood. */
+    struct wall_rows stands;
+    uint64_t stands_end_ns; /* monotonic, as is the next's */
+    struct rank_end first_end;
 };
 
 void wall_add_row(struct wall *wall, const struct wall_row *row);
 /* Without `detail`, only the totals. */
 void wall_merge(struct wall *into, const struct wall *from, bool detail);
 void wall_done(struct wall *wall);
-
-void rank_times_add(struct rank_times *ranks, size_t rank, enum wall_class class, uint64_t ns);
-void rank_times_merge(struct rank_times *into, const struct rank_times *from);
-/* For each rank, an object of seconds by class. Zeros are left out. */
-json_t *rank_times_to_json(const struct rank_times *ranks);
-void rank_times_add_json(struct rank_times *ranks, const json_t *json);

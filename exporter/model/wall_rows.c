@@ -13,6 +13,13 @@ enum { MAX_UNTRIMMED_ROWS = 320 };
 
 const char *const detail_names[DETAILS] = {DETAIL_ROWS(NAME_OF_ROW)};
 
+void wall_row_add_amounts(struct wall_row *into, const struct wall_row *from)
+{
+    for (int i = 0; i < AMOUNTS; i++)
+        into->amounts[i] = i < SUMMED_AMOUNTS ? into->amounts[i] + from->amounts[i]
+                                              : MAX(into->amounts[i], from->amounts[i]);
+}
+
 /* False if none of the first `count` has its key. */
 static bool add_to_same(struct wall_row *items, size_t count, const struct wall_row *row)
 {
@@ -20,9 +27,8 @@ static bool add_to_same(struct wall_row *items, size_t count, const struct wall_
 
     while (same < end && memcmp(&same->key, &row->key, sizeof(row->key)) != 0)
         same++;
-    for (int i = 0; same < end && i < AMOUNTS; i++)
-        same->amounts[i] = i < SUMMED_AMOUNTS ? same->amounts[i] + row->amounts[i]
-                                              : MAX(same->amounts[i], row->amounts[i]);
+    if (same < end)
+        wall_row_add_amounts(same, row);
     return same < end;
 }
 

@@ -8,7 +8,6 @@
 #include "exporter/base/text.h"
 #include "exporter/model/wall_rows.h"
 
-#define AUTO_ROWS __attribute__((cleanup(wall_rows_done))) struct wall_rows
 #define TEXT_FIELD(name, privacy)                                                                  \
     {                                                                                              \
 #name, offsetof(struct wall_key, name), sizeof(((struct wall_key *)0)->name), privacy      \
@@ -33,8 +32,8 @@ static const struct {
     TEXT_FIELD(library, PRIVACY_STACKS),
 };
 
-static const char *const amount_keys[AMOUNTS] = {"seconds",    "waits",    "new_s",
-                                                 "idle_cpu_s", "worker_s", "cpus"};
+static const char *const amount_keys[AMOUNTS] = {"seconds",  "waits",   "new_s", "idle_cpu_s",
+                                                 "worker_s", "peers_s", "cpus",  "ranks"};
 
 static json_t *row_to_json(const struct wall_row *row, const struct wall_key *previous)
 {
@@ -143,6 +142,20 @@ const char *wall_rows_text(struct arena *arena, const struct wall_rows *rows, bo
     return text;
 }
 
+const char *wall_rows_whole_text(struct arena *arena, const struct wall_rows *rows, size_t max_size)
+{
+    AUTO_ROWS all = {0};
+
+    wall_rows_merge(&all, rows);
+    sort_by_callers(&all);
+    bool fits = page_end(&all, 0, max_size) == all.count;
+    for (size_t i = 0; !fits && i < all.count; i++) {
+        stack_shorten(all.items[i].key.stack, STACK_OWN_FRAME);
+        stack_shorten(all.items[i].key.end_stack, STACK_OWN_FRAME);
+    }
+    return page_end(&all, 0, max_size) == all.count ? page_text(arena, &all, 0, all.count) : "";
+}
+
 void wall_rows_to_attrs(struct arena *arena, const struct wall_rows *rows, bool with_cause,
                         size_t max_size, struct attrs *attrs)
 {
@@ -185,7 +198,7 @@ static void add_json(struct wall_rows *rows, const json_t *json, enum privacy al
                 index_of_name(phase_names, PHASES, json_text_at(json, "phase")) % PHASES,
                 index_of_name(detail_names, DETAILS, json_text_at(json, "detail")) % DETAILS,
                 .on_event_loop = json_is_true(json_at(json, "on_event_loop")),
-                .rank = (int16_t)fmin(fmax(rank, 0), INT16_MAX)}};
+                .rank = (int32_t)fmin(fmax(rank, 0), MAX_RANK + 1)}};
 
     for (int i = 0; i < AMOUNTS; i++)
         row.amounts[i] =

@@ -12,7 +12,8 @@ static struct attrs remaining(struct arena *arena, const struct attrs *attrs, en
         const struct quantity *row = quantity_find(attrs->items[i].key);
         struct attr attr = attrs->items[i];
 
-        if (row && row->merge == MERGE_WALL && attr.type == ATTR_STRING)
+        if (row && (row->merge == MERGE_WALL || row->merge == MERGE_STANDS) &&
+            attr.type == ATTR_STRING)
             attr.string = wall_rows_withhold(arena, attr.string, allowed);
         if (row && row->merge == MERGE_LOOPS && attr.type == ATTR_STRING &&
             !(allowed & PRIVACY_STACKS))

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/probe/gpu.h"
 #include "exporter/probe/tallies.h"
 #include "exporter/probe/wall.h"
 
@@ -41,6 +42,8 @@ struct probes {
     uint64_t last_read_ns[SIGNAL_COUNT];
     size_t last_parties[SIGNAL_COUNT];
     struct peer_names peer_names;
+    struct gpu_reader gpus;
+    bool has_nvml;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -147,6 +150,49 @@ static void settle_wall(struct probes *probes)
         turn_off(probes, SIGNAL_WALL);
 }
 
+static void settle_gpus(struct probes *probes)
+{
+    const struct probe *offcpu = &probes->each[SIGNAL_OFFCPU];
+
+    error_set(&probes->errors[SIGNAL_GPU], -ECANCELED, "%s",
+              !offcpu->options->enabled[SIGNAL_GPU]
+                  ? SWITCHED_OFF
+                  : "it needs offcpu, to know whose a process is");
+    turn_off(probes, SIGNAL_GPU);
+}
+
+static void read_gpus(struct probes *probes, uint64_t wait_ns)
+{
+    if (!probes->gpus.sampler)
+        return;
+    int result = gpu_sampler_check(probes->gpus.sampler, wait_ns, &probes->errors[SIGNAL_GPU]);
+    probes->why_off[SIGNAL_GPU] = result < 0 ? probes->errors[SIGNAL_GPU].text : NULL;
+    probes->has_nvml = result != -ENOENT;
+    gpu_read(&probes->gpus, &probes->each[SIGNAL_OFFCPU]);
+}
+
+void probes_start_gpus(struct probes *probes, uint64_t wait_ns)
+{
+    const struct probe *offcpu = &probes->each[SIGNAL_OFFCPU];
+
+    if (!offcpu->loader.skeleton || !offcpu->options->enabled[SIGNAL_GPU])
+        return;
+    if (gpu_sampler_start(&probes->gpus.sampler) < 0)
+        error_no_memory(&probes->errors[SIGNAL_GPU]);
+    read_gpus(probes, wait_ns);
+}
+
+void probes_want_gpus(struct probes *probes, bool are_wanted)
+{
+    if (probes->gpus.sampler)
+        gpu_sampler_want(probes->gpus.sampler, are_wanted);
+}
+
+bool probes_have_nvml(const struct probes *probes)
+{
+    return probes->has_nvml;
+}
+
 int probes_check_host(struct error *error)
 {
     loader_route_libbpf_log();
@@ -180,6 +226,7 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
             start_probe(&probes->each[i], &probes->errors[i]) < 0)
             turn_off(probes, i);
     settle_wall(probes);
+    settle_gpus(probes);
     malloc_trim(0);
     *ret_probes = TAKE(probes);
     return 0;
@@ -203,8 +250,10 @@ void probes_free(struct probes *probes)
 {
     for (int i = 0; probes && i < SIGNAL_COUNT; i++)
         close_probe(&probes->each[i]);
-    if (probes)
+    if (probes) {
         peer_names_done(&probes->peer_names);
+        gpu_reader_done(&probes->gpus);
+    }
     free(probes);
 }
 
@@ -270,12 +319,14 @@ bool probes_tick(struct probes *probes)
         urgent |= (probe->type->tick && probe->type->tick(probe)) || parties_are_filling(probe);
     }
     probes_read_events(probes);
+    read_gpus(probes, 0);
     return urgent;
 }
 
 void probes_read(struct probes *probes, bool last)
 {
     probes_read_events(probes); /* for the names of peers */
+    read_gpus(probes, 0);
     FOR_EACH_RUNNING (probe, probes) {
         size_t signal = probe - probes->each;
 
@@ -316,7 +367,7 @@ void probes_stats(const struct probes *probes, enum signal_id signal, struct pro
     if (signal == SIGNAL_WALL && !probes->why_off[signal]) {
         stats.losses[LOSS_RING_FULL] = wall_samples_lost(&probes->each[SIGNAL_OFFCPU]);
         stats.last_read_ns = probes->last_read_ns[SIGNAL_OFFCPU];
-    } else if (!probes->why_off[signal]) {
+    } else if (probe->loader.skeleton) {
         memcpy(stats.losses, probe->loader.losses, LOSS_COUNT * sizeof(*stats.losses));
         stats.losses[LOSS_COUNT] = loader_missed_runs(&probe->loader);
         stats.lost = stats.losses[LOSS_TALLIES_FULL] + stats.losses[LOSS_TRACKING_FULL] +

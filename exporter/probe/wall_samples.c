@@ -34,6 +34,7 @@ static void add_place(struct wall_reader *wall, struct wall_thread *thread,
         thread->history.habits.is_python = true;
         thread->history.habits.python_minor = sighting.place->minor_version;
         thread->history.habits.is_python_thread = sighting.place->traits & TRAIT_THREAD;
+        thread->history.habits.uses_collectives |= !!(sighting.place->traits & TRAIT_COLLECTIVE);
         memcpy(thread->history.purpose, sighting.place->purpose, sizeof(sighting.place->purpose));
     }
     if (sample->flags & PLACE_RUNNING)
@@ -224,6 +225,7 @@ static void end_thread(struct thread_history *thread, const struct end_sample *e
 
     thread->ended_ns = end->header.time_ns;
     thread->end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    thread->exit_code = WEXITSTATUS(status);
 }
 
 /* The probe sends each again, under a new key, when it next meets it. */
@@ -256,6 +258,12 @@ int wall_on_sample(void *context, void *sample, size_t size)
 
         if (python_loop_of(&wall->codes, sample, &loop))
             python_loops_add_turn(&thread->history.loops, &loop);
+        return 0;
+    }
+    if (header->type == SAMPLE_RANK) {
+        const struct rank_sample *rank = sample;
+
+        thread->history.rank_variables[rank->variable % RANK_VARIABLES] = rank->rank + 1;
         return 0;
     }
     wall->samples_this_second++;

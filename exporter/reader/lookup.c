@@ -1,6 +1,7 @@
 #include "exporter/reader/lookup.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -11,6 +12,8 @@
 #include "exporter/report/run_list.h"
 #include "exporter/report/run_skim.h"
 #include "mapping/run_id.h"
+
+#define GENERATED "[bcdfghjklmnpqrstvwxz2456789]"
 
 enum { PROGRESS_FROM_TRACES = 4, NAMED_CANDIDATES = 5, LISTED_CHOICES = 50, MAX_AT_SIGNS = 4 };
 
@@ -161,6 +164,28 @@ static int read_newest(const struct lookup *lookup, const char *name)
     return read_surely(lookup, id, filter_of(settings));
 }
 
+/* Kubernetes adds five characters to a name that it makes up, as for a RayJob's cluster. */
+static int read_by_generated_name(const struct lookup *lookup, const char *stem)
+{
+    struct run_filter filter = filter_of(lookup->settings);
+    const char *const words[] = {stem, NULL};
+    json_auto_t *list = NULL;
+    json_t *run;
+    size_t i;
+
+    filter.words = words;
+    int result = list_newest(lookup, filter, LISTED_CHOICES, &list);
+    json_array_foreach (json_at(list, "runs"), i, run) {
+        const char *name = json_text_at(run, "name");
+
+        if (text_starts_with(name, stem) &&
+            fnmatch("?(-raycluster)-" GENERATED GENERATED GENERATED GENERATED GENERATED,
+                    name + strlen(stem), FNM_EXTMATCH) == 0)
+            return read_newest(lookup, name);
+    }
+    return result < 0 ? result : -ENOENT;
+}
+
 /* The start of a uuid may be typed as the whole of one may: with dashes, or in capitals. */
 static int list_by_prefix(const struct lookup *lookup, const char *text, size_t limit,
                           json_t **ret_list)
@@ -224,7 +249,9 @@ static int read_by_text(const struct lookup *lookup, const char *text, const cha
         result = read_newest(lookup, id);
     if (result == -ENOENT)
         result = read_surely(lookup, id, anywhere);
-    return result == -ENOENT ? read_by_prefix(lookup, id) : result;
+    if (result == -ENOENT)
+        result = read_by_prefix(lookup, id);
+    return result == -ENOENT ? read_by_generated_name(lookup, id) : result;
 }
 
 int lookup_read_run(const struct settings *settings, struct span_source *source, const char *text,

@@ -71,12 +71,14 @@ static struct thread_history *find_helper(const struct walk *walk, const struct 
     /* Loaders work ahead whatever the loop does, so they do not explain a sleep of its own. */
     bool skips_loaders = waiter->stretch && waiter->stretch->awaited == AWAITS_TIME &&
                          phase_at(waiter) != PHASE_DATA && !has_trait(waiter, TRAIT_POOL);
+    /* Nor do the threads of a collective's library, which always await their peers. */
+    bool skips_natives = skips_loaders && walk->chain.loop.thread->habits.uses_collectives;
     struct thread_history *best = NULL;
     uint64_t equals = 0;
 
     for (size_t i = 0; i < scene->stirring_count; i++) {
         struct thread_history *thread = scene->stirring[i];
-        if (was_visited(walk, thread) ||
+        if (was_visited(walk, thread) || (skips_natives && is_native(scene, thread)) ||
             (wants_gil && (thread->pid != waiter->thread->pid || !thread->habits.is_python)))
             continue;
         struct moment moment = moment_of(thread, scene->tick);
@@ -287,6 +289,31 @@ static struct thread_history *guess_again(struct walk *walk)
     return helper;
 }
 
+static bool is_in_collective(const struct moment *moment)
+{
+    return has_trait(moment, TRAIT_COLLECTIVE | TRAIT_JOINS) ||
+           moment->sighting->library_kind == LIBRARY_COLLECTIVE;
+}
+
+/* What that one is doing is its own account's matter. */
+static bool is_another_rank(const struct scene *scene, const struct thread_history *loop,
+                            struct thread_history *thread)
+{
+    const struct thread_history *leader = leader_of(scene->pod, thread);
+
+    return loop->habits.has_peers && thread->pid != loop->pid && leader && leader->habits.has_peers;
+}
+
+/* However a collective waits, it waits for the others. What holds up its own threads is apart. */
+static bool is_part_of_collective(const struct scene *scene, const struct chain *chain)
+{
+    if (chain->class == WALL_RUNQUEUE)
+        return cause_of_queueing(scene, &chain->end) != CAUSE_NEIGHBOR;
+    return chain->end.state == STATE_RUNNING
+               ? chain->class != WALL_GC && chain->class != WALL_GIL
+               : chain->end.state == REASON_SLEEP && chain->class != WALL_DNS;
+}
+
 struct chain chain_follow(const struct scene *scene, struct thread_history *loop)
 {
     struct walk walk = {scene, .chain = {moment_of(loop, scene->tick), .class = WALL_UNEXPLAINED}};
@@ -299,13 +326,18 @@ struct chain chain_follow(const struct scene *scene, struct thread_history *loop
         chain->phase = chain->phase ?: chain->via_gil ? PHASE_OTHER : phase_at(&link);
         chain->via_worker |=
             thread->pid != loop->pid || (thread != loop && thread->habits.is_python_thread);
-        chain->via_replica |= has_trait(&link, TRAIT_COLLECTIVE) ||
-                              (loop->habits.rank && thread != loop && thread->habits.rank);
+        chain->via_replica |= is_in_collective(&link);
         thread = link.state == REASON_SLEEP ? follow_sleep(&walk, &link)
                  : walk.links == 1 && is_busy_waiting(&link)
                      ? find_helper(&walk, &link, AWAITS_REPLY) ?: end_with(&walk, WALL_SPIN)
                      : end_with(&walk, class_of_end(scene, chain));
         thread = thread ?: guess_again(&walk);
+        if (thread && is_another_rank(scene, loop, thread))
+            thread = end_with(&walk, WALL_REPLICA);
+    }
+    if (is_in_collective(&chain->loop) && is_part_of_collective(scene, chain)) {
+        chain->class = WALL_REPLICA;
+        chain->is_stranded = false;
     }
     return *chain;
 }

@@ -313,11 +313,10 @@ void chain_to_row(const struct scene *scene, const struct chain *chain, uint64_t
     }
     key->class = chain->class;
     key->phase = chain->phase;
-    key->rank = (int16_t)habits->rank;
+    key->rank = habits->rank;
     key->cause = cause_of_chain(scene, chain, key);
-    key->on_event_loop =
-        (int16_t)(key->cause != CAUSE_NONE && has_trait(&chain->loop, TRAIT_EVENT_LOOP) &&
-                  chain->loop.stretch && !strstr(chain->loop.sighting->call, "epoll"));
+    key->on_event_loop = key->cause != CAUSE_NONE && has_trait(&chain->loop, TRAIT_EVENT_LOOP) &&
+                         chain->loop.stretch && !strstr(chain->loop.sighting->call, "epoll");
     if ((key->cause == CAUSE_EVAL || key->cause == CAUSE_CHECKPOINT) &&
         has_trait(&chain->loop, TRAIT_TRAINS))
         key->detail = DETAIL_IN_TRAINING;

@@ -11,7 +11,7 @@ enum {
     MOST_DETAIL = WINDOW_MAX_EVENTS,
     STACK_BYTES_PER_DETAIL = 64,
     LOSS_BYTES_PER_DETAIL = 110,
-    LEAST_DETAIL_FOR_HISTOGRAMS = 4
+    LEAST_DETAIL_FOR_TABLES = 4
 };
 
 struct ranked_event {
@@ -25,7 +25,7 @@ static double weight_of(const struct span_event *event)
 {
     double seconds = event_seconds(event);
 
-    if (text_ends_with(event->name, ".oom_kill"))
+    if (text_ends_with(event->name, ".oom_kill") || text_starts_with(event->name, "runprobe.gpu."))
         return 3e12;
     if (text_ends_with(event->name, ".stuck"))
         return 2e12 + seconds;
@@ -118,8 +118,8 @@ static bool shorten(struct arena *arena, struct attr *attr, size_t detail)
         attr->string = breakdown_text(arena, breakdowns, row->index, detail > 1 ? detail : 0);
         breakdowns_done(breakdowns);
     }
-    return attr->string[0] &&
-           (row->merge != MERGE_BUCKETS || detail >= LEAST_DETAIL_FOR_HISTOGRAMS);
+    return attr->string[0] && ((row->merge != MERGE_BUCKETS && row->merge != MERGE_RANKS) ||
+                               detail >= LEAST_DETAIL_FOR_TABLES);
 }
 
 void span_fit(struct arena *arena, struct span *span, size_t max_bytes)

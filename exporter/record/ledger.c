@@ -312,6 +312,14 @@ void ledger_step(struct ledger *ledger, enum ledger_step step, const uint64_t lo
     memcpy(ledger->lost_before_window, lost, sizeof(ledger->lost));
 }
 
+bool ledger_has_live_run(const struct ledger *ledger)
+{
+    for (const struct entry *entry = ledger->entries; entry; entry = entry->hh.next)
+        if (entry->is_run && !entry->ending_since_ns)
+            return true;
+    return false;
+}
+
 void ledger_stats(const struct ledger *ledger, struct ledger_stats *ret_stats)
 {
     *ret_stats = ledger->stats;

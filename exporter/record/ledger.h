@@ -67,4 +67,6 @@ void ledger_step(struct ledger *ledger, enum ledger_step step, const uint64_t lo
 enum ledger_scope { LEDGER_ALL_PODS, LEDGER_WAITING_PODS };
 /* Whether a step now would close a window that is waiting: for a pod's end, or for its name. */
 bool ledger_has_window_due(struct ledger *ledger, enum ledger_scope scope, struct instant now);
+/* As of the last step. */
+bool ledger_has_live_run(const struct ledger *ledger);
 void ledger_stats(const struct ledger *ledger, struct ledger_stats *ret_stats);

@@ -18,7 +18,9 @@ struct process {
     uint64_t runner_up_ns;
     struct process *parent_process;
     bool is_launched;
-    bool is_candidate, has_stood_aside; /* at the tick in hand */
+    uint32_t child_variables[RANK_VARIABLES];
+    unsigned varies_among_children;                 /* a bit for each variable */
+    bool is_candidate, has_stood_aside, is_of_rank; /* at the tick in hand */
 };
 
 static int older_first(const void *left, const void *right)
@@ -71,8 +73,10 @@ static void find_drivers(const struct pod_history *pod, const struct processes *
         struct process *process = thread->habits.is_python_thread && thread->tid != thread->pid
                                       ? process_of(processes, leader_of(pod, thread))
                                       : NULL;
-        if (process)
-            note_busiest(process, thread);
+        if (!process)
+            continue;
+        note_busiest(process, thread);
+        process->leader->habits.uses_collectives |= thread->habits.uses_collectives;
     }
     for (size_t i = 0; i < processes->count; i++) {
         struct process *process = &processes->items[i];
@@ -121,6 +125,31 @@ static bool was_launched(const struct process *process)
                habits->cpu_of_family_ns;
 }
 
+static void compare_with_siblings(const struct process *child)
+{
+    struct process *parent = child->parent_process;
+
+    for (int i = 0; parent && i < RANK_VARIABLES; i++) {
+        uint32_t value = child->leader->rank_variables[i];
+
+        parent->child_variables[i] = parent->child_variables[i] ?: value;
+        if (value && value != parent->child_variables[i])
+            parent->varies_among_children |= 1U << i;
+    }
+}
+
+/* Workers inherit their rank's variables, so only one that differs among siblings makes a rank. */
+static void find_rank(const struct process *process)
+{
+    const struct process *parent = process->parent_process;
+    struct habits *habits = &process->leader->habits;
+
+    habits->is_rank |= habits->uses_collectives;
+    for (int i = 0; parent && !parent->leader->habits.uses_collectives && i < RANK_VARIABLES; i++)
+        habits->is_rank |=
+            parent->varies_among_children >> i & 1 && process->leader->rank_variables[i];
+}
+
 bool processes_list(const struct pod_history *pod, struct processes *processes)
 {
     struct process *items = processes->items = calloc(HASH_COUNT(pod->threads) + 1, sizeof(*items));
@@ -137,7 +166,10 @@ bool processes_list(const struct pod_history *pod, struct processes *processes)
             continue;
         process->parent_process = process_of(processes, process->parent);
         process->is_launched = was_launched(process);
+        compare_with_siblings(process);
     }
+    for (size_t i = 0; i < processes->count; i++)
+        find_rank(&items[i]);
     return true;
 }
 
@@ -169,11 +201,18 @@ static void mark_candidates(struct processes *processes, uint64_t tick)
 
         process->has_stood_aside = false;
         process->is_candidate = is_alive_at(process->leader, tick);
+        bool is_rank = process->is_of_rank = process->leader->habits.is_rank;
         if (!process->is_candidate || !parent || !is_alive_at(parent->leader, tick))
             continue;
+        process->is_of_rank |= parent->is_of_rank;
+        if (parent->leader->habits.uses_collectives) { /* a rank, even if it started the others */
+            process->is_candidate = is_rank;
+            continue;
+        }
         process->is_candidate =
-            process->is_launched &&
-            (parent->has_stood_aside || (parent->is_candidate && stands_aside(process, tick)));
+            is_rank ||
+            (process->is_launched &&
+             (parent->has_stood_aside || (parent->is_candidate && stands_aside(process, tick))));
         if (process->is_candidate) {
             parent->is_candidate = false;
             parent->has_stood_aside = true;
@@ -189,12 +228,19 @@ struct loops loops_at(struct processes *processes, uint64_t tick)
 
     mark_candidates(processes, tick);
     for (const struct process *process = processes->items; process < end; process++)
+        loops.are_ranks |= process->is_candidate && process->is_of_rank;
+    for (struct process *process = processes->items; process < end; process++) {
+        process->is_candidate &= process->is_of_rank || !loops.are_ranks;
         if (process->is_candidate)
             most_ns = MAX(most_ns, process->leader->habits.cpu_of_family_ns);
-    for (const struct process *process = processes->items; process < end; process++)
+    }
+    for (const struct process *process = processes->items; process < end; process++) {
+        const struct habits *habits = &process->leader->habits;
+
         if (process->is_candidate && loops.count < WALL_MAX_RANKS &&
-            RANK_FRACTION * process->leader->habits.cpu_of_family_ns >= most_ns)
+            (habits->is_rank || RANK_FRACTION * habits->cpu_of_family_ns >= most_ns))
             loops.threads[loops.count++] = thread_in_charge(process, tick);
+    }
     return loops;
 }
 

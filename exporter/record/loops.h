@@ -7,6 +7,7 @@
 struct loops {
     struct thread_history *threads[WALL_MAX_RANKS]; /* oldest first */
     size_t count;
+    bool are_ranks; /* and not just programs side by side */
 };
 
 /* A period's processes in the job's own containers, oldest first. Starts as {0}. */

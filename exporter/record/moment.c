@@ -69,7 +69,8 @@ bool is_in_family(const struct pod_history *pod, const struct thread_history *th
     for (int generation = 0; thread && generation < MAX_GENERATIONS; generation++) {
         if (thread->pid == pid)
             return true;
-        thread = parent_of(pod, thread);
+        const struct thread_history *leader = history_thread(pod, thread->pid);
+        thread = leader && leader->habits.has_peers ? NULL : parent_of(pod, thread);
     }
     return false;
 }

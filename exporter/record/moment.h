@@ -32,6 +32,12 @@ static inline enum phase phase_at(const struct moment *moment)
     return moment->sighting->place ? moment->sighting->place->phase : PHASE_OTHER;
 }
 
+/* The same for one line of the user's code, in whichever process. 0 outside Python. */
+static inline uint32_t line_at(const struct moment *moment)
+{
+    return moment->sighting->place ? moment->sighting->place->line : 0;
+}
+
 static inline bool has_trait(const struct moment *moment, enum trait trait)
 {
     return moment->sighting->place && moment->sighting->place->traits & trait;
@@ -51,5 +57,5 @@ static inline struct thread_history *leader_of(const struct pod_history *pod,
 
 struct thread_history *parent_of(const struct pod_history *pod,
                                  const struct thread_history *thread);
-/* Whether `thread` is in the process `pid`, or in one that descends from it. */
+/* Whether `thread` is in the process `pid`, or in one that descends from it and is no rank. */
 bool is_in_family(const struct pod_history *pod, const struct thread_history *thread, uint32_t pid);

@@ -7,6 +7,9 @@
 #include "exporter/base/text.h"
 #include "exporter/record/chain_row.h"
 #include "exporter/record/habits.h"
+#include "exporter/record/rank_comparison.h"
+#include "exporter/record/rank_numbers.h"
+#include "exporter/record/rank_stands.h"
 
 /* What is known of a loop's turns fades over about this many ticks. */
 #define REMEMBERED_TICKS 2000.0F
@@ -17,6 +20,8 @@ struct period {
     struct scene scene;
     struct processes processes;
     struct chain *chains; /* one for each tick; with no thread where the pod had no loop */
+    bool *is_compared;    /* for each tick too */
+    struct rank_comparison ranks;
     double tick_ns;
 };
 
@@ -24,6 +29,8 @@ static void period_done(struct period *period)
 {
     free(period->scene.stirring);
     free(period->chains);
+    free(period->is_compared);
+    comparison_done(&period->ranks);
     processes_done(&period->processes);
 }
 
@@ -43,11 +50,12 @@ static bool period_open(struct period *period, const struct pod_history *pod)
     *scene = (struct scene){pod, &period->processes,
                             .stirring = calloc(HASH_COUNT(pod->threads) + 1, sizeof(void *))};
     period->chains = calloc(pod->tick_count, sizeof(*period->chains));
+    period->is_compared = calloc(pod->tick_count, sizeof(bool));
     period->tick_ns = (double)(pod->end_ns - pod->start_ns) / (double)pod->tick_count;
-    if (!scene->stirring || !period->chains || !processes_list(pod, &period->processes))
+    if (!scene->stirring || !period->chains || !period->is_compared ||
+        !processes_list(pod, &period->processes))
         return false;
     FOR_EACH_THREAD (thread, pod) {
-        thread->habits.ticks_at_own_work = 0;
         scene->busy_cpus += (double)thread->times[0] / (double)(pod->end_ns - pod->start_ns);
         if (thread->pid && !sleeps_throughout(pod, thread))
             scene->stirring[scene->stirring_count++] = thread;
@@ -55,30 +63,34 @@ static bool period_open(struct period *period, const struct pod_history *pod)
     return true;
 }
 
-static bool waits_for_others(const struct chain *chain)
-{
-    return chain->via_replica || chain->class == WALL_REPLICA || chain->class == WALL_GPU ||
-           chain->class == WALL_SPIN || chain->class == WALL_IDLE;
-}
-
-/* Ranks are numbered by birth. */
 static void compare_ranks(struct period *period, struct wall *wall)
 {
     struct scene *scene = &period->scene;
+    struct chain chains[WALL_MAX_RANKS];
+    struct loops loops = {0};
 
     for (size_t i = 0; i < scene->pod->tick_count; i++) {
-        struct loops loops = loops_at(&period->processes, scene->tick = scene->pod->ticks[i]);
+        struct loops before = loops;
 
-        for (size_t rank = 0; loops.count > 1 && rank < loops.count; rank++)
-            loops.threads[rank]->habits.rank = MAX(loops.threads[rank]->habits.rank, (int)rank + 1);
-        for (size_t rank = 0; loops.count > 1 && rank < loops.count; rank++) {
-            struct habits *habits = &loops.threads[rank]->habits;
-            struct chain chain = chain_follow(scene, loops.threads[rank]);
+        loops = loops_at(&period->processes, scene->tick = scene->pod->ticks[i]);
+        if (memcmp(loops.threads, before.threads, sizeof(loops.threads)) != 0)
+            loops_number(scene->pod, &loops);
+        if (loops.count < 2 && !loops.are_ranks && !scene->pod->has_replicas &&
+            !(loops.count && loops.threads[0]->habits.rank))
+            continue;
+        for (size_t at = 0; at < loops.count; at++) {
+            const struct habits *habits = &loops.threads[at]->habits;
 
-            habits->ticks_at_own_work += !waits_for_others(&chain);
-            rank_times_add(&wall->ranks, habits->rank - 1, chain.class, (uint64_t)period->tick_ns);
+            chains[at] = chain_follow(scene, loops.threads[at]);
+            stands_note_tick(scene, &chains[at]);
+            if (habits->has_peers)
+                rank_times_add(&wall->ranks, habits->rank - 1, chains[at].class,
+                               (uint64_t)period->tick_ns);
         }
+        period->is_compared[i] =
+            loops.count > 1 && comparison_add_tick(&period->ranks, &loops, chains);
     }
+    stands_add(scene, &loops, wall);
 }
 
 /* The pod's account is that of the rank that waits least, since the others wait for it. */
@@ -88,12 +100,8 @@ static void follow_chains(struct period *period)
 
     for (size_t i = 0; i < scene->pod->tick_count; i++) {
         struct loops loops = loops_at(&period->processes, scene->tick = scene->pod->ticks[i]);
-        struct thread_history *latest = loops.threads[0];
+        struct thread_history *latest = comparison_latest(&period->ranks, &loops);
 
-        for (size_t rank = 1; rank < loops.count; rank++)
-            if (loops.threads[rank]->habits.ticks_at_own_work >
-                latest->habits.ticks_at_own_work * 21 / 20)
-                latest = loops.threads[rank];
         if (latest)
             period->chains[i] = chain_follow(scene, latest);
     }
@@ -191,6 +199,7 @@ static void add_rows(struct period *period, struct pod_history *pod, struct wall
     double weights[ROW_COLUMNS] = {0};
     struct wall_row row;
     struct wall added = {0};
+    uint32_t lead = 0;
 
     for (size_t i = 0; i < pod->tick_count; i++) {
         const struct chain *chain = &period->chains[i];
@@ -198,8 +207,10 @@ static void add_rows(struct period *period, struct pod_history *pod, struct wall
 
         if (!loop)
             continue;
-        if (TAKE_OR(weighed, loop) != loop)
+        if (TAKE_OR(weighed, loop) != loop) {
             weigh_states(period, loop, weights);
+            lead = MAX(lead, comparison_lead(&period->ranks, loop));
+        }
         if (loop->habits.cpu_of_family_ns >= pod->busiest_ns / 4 &&
             (!wall->loop_name[0] || loop->habits.ticks_as_loop > loop->habits.ticks_as_launcher))
             TEXT_COPY(wall->loop_name, loop->name);
@@ -207,12 +218,19 @@ static void add_rows(struct period *period, struct pod_history *pod, struct wall
         uint64_t ns = (uint64_t)weights[column_of(&chain->loop)];
         period->scene.tick = pod->ticks[i];
         chain_to_row(&period->scene, chain, ns, &row);
+        if (loop->habits.has_peers)
+            row.amounts[AMOUNT_PEERS] =
+                period->is_compared[i]
+                    ? (uint64_t)((double)ns * comparison_peers_share(&period->ranks, chain))
+                    : ns;
         wall_add_row(&added, &row);
+        added.compared_ns += period->is_compared[i] ? ns : 0;
         wall->ticks++;
         wall->saw_python |= loop->habits.is_python || chain->end.thread->habits.is_python;
         wall->loop_cpu_ns += chain->loop.state == STATE_RUNNING ? ns : 0;
         wall->loop_sleep_ns += chain->loop.state == REASON_SLEEP ? ns : 0;
     }
+    added.lead_ns = (uint64_t)(lead * period->tick_ns);
     wall_merge(wall, &added, true);
     wall_done(&added);
 }
@@ -229,16 +247,16 @@ static void add_loops(const struct period *period, struct wall *wall)
         if (!thread || thread->habits.ticks_as_loop <= thread->habits.ticks_as_launcher)
             continue;
         wall->python_minor = thread->habits.python_minor ?: wall->python_minor;
-        if (!thread->loops.count || (thread->habits.rank && rank))
+        if (!thread->loops.count || (thread->habits.has_peers && rank))
             continue;
-        rank = thread->habits.rank ? thread : rank;
+        rank = thread->habits.has_peers ? thread : rank;
         for (size_t at = 0; at < thread->loops.count; at++)
             thread->loops.items[at].first_end_ns += pod->clock_lag_ns;
         python_loops_merge(&wall->loops, &thread->loops);
         python_loops_done(&thread->loops);
     }
     FOR_EACH_THREAD (thread, pod)
-        if (thread->habits.rank || thread->born_ns + TIME_TO_BE_RECOGNISED_NS < pod->end_ns)
+        if (thread->habits.has_peers || thread->born_ns + TIME_TO_BE_RECOGNISED_NS < pod->end_ns)
             python_loops_done(&thread->loops);
 }
 
@@ -267,4 +285,5 @@ void wall_account(struct pod_history *pod, struct wall *wall)
     add_rows(&period, pod, wall);
     add_loops(&period, wall);
     count_threads(pod, wall);
+    ranks_add_first_end(pod, wall);
 }

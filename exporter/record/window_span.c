@@ -3,10 +3,14 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/text.h"
 #include "exporter/record/fit.h"
 #include "exporter/record/window_wall.h"
 #include "exporter/rules/symptoms.h"
+
+/* GPUs are read each second, and not at a window's ends. */
+#define GPU_READING_SLACK_S 1.5
 
 static void put_string(struct sum *out, const char *key, const char *value)
 {
@@ -37,6 +41,8 @@ static void put_run(struct sum *out, const struct run_identity *run, const char 
     if (run->index >= 0)
         put_int(out, "ml.replica.index", run->index);
     put_if_set(out, "ml.replica.count", run->replica_count);
+    if (run->is_apart)
+        attrs_set_bool(&out->arena, &out->facts, "ml.replica.apart", true);
 }
 
 static void put_place_in_recording(struct sum *out, const struct window *window)
@@ -78,7 +84,7 @@ static void put_measures(struct sum *out, const struct window *window, const cha
         out->totals[i] = measures->totals[i];
         out->measured[i] = !why_off[quantities[i].signal];
     }
-    for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    for (int signal = 0; signal < KERNEL_SIGNALS; signal++) {
         put_string(out, not_measured_key(signal), why_off[signal]);
         out->totals[TOTAL_LOST + signal] = window->lost[signal];
         out->measured[TOTAL_LOST + signal] = window->lost[signal] > 0;
@@ -86,6 +92,21 @@ static void put_measures(struct sum *out, const struct window *window, const cha
     breakdowns_merge(out->breakdowns, measures->breakdowns);
     for (size_t i = 0; i < measures->histograms.count; i++)
         histograms_add(&out->histograms, &measures->histograms.items[i], NULL);
+}
+
+/* The spans of a pod that has nothing to do with GPUs say nothing of them. */
+static void put_gpus(struct sum *out, const struct window *window, const char *why_off)
+{
+    double unused_s = window->pod->gpus * seconds_of(out->observed_ns) - sum_gpu_time_s(out);
+    bool has_gpus = window->pod->gpus || sum_gpu_time_s(out) > 0 || out->totals[TOTAL_GPU_XIDS] ||
+                    out->totals[TOTAL_GPU_ECC_ERRORS];
+
+    if (!why_off && unused_s > window->pod->gpus * GPU_READING_SLACK_S)
+        out->totals[TOTAL_GPU_UNUSED] = ns_of(unused_s);
+    for (int i = TOTAL_GPU_BUSY; i <= TOTAL_GPU_ECC_ERRORS; i++)
+        out->measured[i] = (has_gpus && !why_off) || out->totals[i];
+    if (has_gpus || window->measures.wall.by[WALL_GPU])
+        put_string(out, not_measured_key(SIGNAL_GPU), why_off);
 }
 
 /* At least as long as the worst thread's wait; at most all threads' waits end to end. */
@@ -153,6 +174,7 @@ void window_to_span(struct window *window, const struct window_context *context,
     put_run(&sum, &window->pod->run, context->run_url);
     put_place_in_recording(&sum, window);
     put_measures(&sum, window, context->why_off);
+    put_gpus(&sum, window, context->why_off[SIGNAL_GPU]);
     put_stalls(&sum, &window->stalls);
     if (!context->why_off[SIGNAL_WALL]) {
         window_put_wall(window, &sum);

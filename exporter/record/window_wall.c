@@ -13,6 +13,11 @@ static void put(struct sum *sum, int total, double ns)
     sum->measured[total] = sum->totals[total] > 0;
 }
 
+static void put_int(struct sum *sum, const char *key, uint64_t value)
+{
+    attrs_set_int(&sum->arena, &sum->facts, key, (int64_t)value);
+}
+
 /* `rest` takes up what the others leave. */
 static void make_whole(struct sum *sum, int first, int count, int rest)
 {
@@ -51,8 +56,27 @@ static void put_python(const struct window *window, struct sum *sum)
     attrs_set_string(&sum->arena, &sum->facts, "runprobe.python.version",
                      wall->python_minor ? version : NULL);
     if (wall->most_threads)
-        attrs_set_int(&sum->arena, &sum->facts, "runprobe.most_threads",
-                      (int64_t)wall->most_threads);
+        put_int(sum, "runprobe.most_threads", wall->most_threads);
+}
+
+static void put_ranks(const struct window *window, struct sum *sum)
+{
+    const struct wall *wall = &window->measures.wall;
+    const char *stands = wall_rows_whole_text(&sum->arena, &wall->stands, MAX_JSON_SIZE);
+
+    rank_times_merge(&sum->ranks, &wall->ranks);
+    if (stands[0]) {
+        attrs_set_string(&sum->arena, &sum->facts, "runprobe.wall.stands", stands);
+        put_int(sum, "runprobe.wall.stands_unix_nano",
+                wall->stands_end_ns + window->wall_offset_ns);
+    }
+    if (wall->first_end.time_ns) {
+        put_int(sum, "runprobe.first_end.rank", wall->first_end.rank);
+        put_int(sum, "runprobe.first_end.unix_nano",
+                wall->first_end.time_ns + window->wall_offset_ns);
+        put_int(sum, "runprobe.first_end.exit_code", wall->first_end.exit_code);
+        put_int(sum, "runprobe.first_end.signal", wall->first_end.signal);
+    }
 }
 
 void window_put_wall(const struct window *window, struct sum *sum)
@@ -89,7 +113,10 @@ void window_put_wall(const struct window *window, struct sum *sum)
         for (int amount = 0; amount < SUMMED_AMOUNTS; amount++)
             amounts[amount] = (uint64_t)(scale * (double)amounts[amount]);
     }
-    rank_times_merge(&sum->ranks, &wall->ranks);
+    /* Some rank always waits least, by chance. */
+    if ((double)wall->lead_ns >= LATE_SHARE * (double)wall->compared_ns)
+        put(sum, TOTAL_WALL_LEAD, scale * (double)wall->lead_ns);
+    put_ranks(window, sum);
     put_python(window, sum);
     attrs_set_string(&sum->arena, &sum->facts, "runprobe.loop.thread", wall->loop_name);
     put(sum, TOTAL_LOOP_CPU, scale * (double)wall->loop_cpu_ns);

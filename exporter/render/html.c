@@ -123,6 +123,8 @@ static void write_when_and_where(const json_t *report, const json_t *finding, FI
 
     node = strcmp(replica, node) == 0 ? "" : node;
     html(out, "<p class=\"note\">%s%s%s", replica, replica[0] && node[0] ? " on " : "", node);
+    if (json_is_number(json_at(finding, "rank")))
+        html(out, ", rank %.0f", json_number_at(finding, "rank"));
     if (start > 0 && end > 0)
         html(out, "%s%s to %s UTC", replica[0] || node[0] ? " · " : "",
              html_clock(start, span).text, html_clock(end, span).text);

@@ -174,7 +174,10 @@ struct formatted html_amount(double value, enum show_as unit)
         return (struct formatted){"no limit"};
     if (value >= 100)
         return with_commas(value);
-    snprintf(out.text, sizeof(out.text), "%.3g", value);
+    if (unit == SHOW_SHARE)
+        snprintf(out.text, sizeof(out.text), "%.0f%%", 100 * value);
+    else
+        snprintf(out.text, sizeof(out.text), "%.3g", value);
     return out;
 }
 

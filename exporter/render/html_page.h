@@ -28,7 +28,7 @@ struct html_hash html_script_hash(void);
 #define EACH(item, array)                                                                          \
     for (size_t item##_at = 0; ((item) = json_array_get(array, item##_at)); item##_at++)
 
-enum show_as { SHOW_TEXT, SHOW_TIME, SHOW_SECONDS, SHOW_COUNT, SHOW_BYTES, SHOW_CORES };
+enum show_as { SHOW_TEXT, SHOW_TIME, SHOW_SECONDS, SHOW_COUNT, SHOW_BYTES, SHOW_CORES, SHOW_SHARE };
 
 struct formatted html_amount(double value, enum show_as unit);
 #define SECONDS(value) (html_amount(value, SHOW_SECONDS).text)

@@ -120,6 +120,34 @@ static void write_strip(const struct axis *axis, const json_t *replica, bool str
     html(out, "</div>\n");
 }
 
+static void write_gpu_lane(const struct axis *axis, const json_t *replica, FILE *out)
+{
+    const json_t *shares = json_at(replica, "timeline/gpu");
+    double sum = 0, count = 0;
+
+    if (!json_is_array(shares))
+        return;
+    html(out,
+         "<div class=\"strip gpu\"><div class=\"who\"><span>its GPUs, busy</span></div>"
+         "<svg role=\"img\" aria-label=\"How busy the GPUs of %s were\">",
+         json_text_at(replica, "name"));
+    for (size_t slot = 0; slot < axis->slots; slot++) {
+        double percent = 100 * fmin(item_of(shares, slot), 1);
+
+        if (!json_is_number(json_array_get(shares, slot)))
+            continue;
+        sum += percent;
+        count++;
+        html(out,
+             "<rect class=\"w-gpu\" x=\"%.2f%%\" y=\"%.0f%%\" width=\"%.2f%%\" height=\"100%%\">"
+             "<title>%s · GPUs busy: %.0f%%</title></rect>",
+             percent_of(axis, (double)slot), 100 - percent, percent_of(axis, 1) + 0.01,
+             html_clock(axis->start + axis->slot_s * (double)slot, axis->span_s).text, percent);
+    }
+    html(out, "</svg><div class=\"loss\"><span>%.0f%% busy</span></div></div>\n",
+         sum / fmax(count, 1));
+}
+
 static double tick_step(double span_s)
 {
     static const double steps[] = {0.1, 0.2, 0.5, 1,   2,    5,    10,   15,    30,    60,
@@ -195,10 +223,12 @@ static void write_strips(const struct axis *axis, const json_t *report, FILE *ou
 
     EACH (replica, json_at(report, "replicas")) {
         bool straggler = report_marks_straggler(report, replica);
-        if (replica_at < MAX_STRIPS || straggler)
-            write_strip(axis, replica, straggler, out);
-        else
+        if (replica_at >= MAX_STRIPS && !straggler) {
             left_out++;
+            continue;
+        }
+        write_strip(axis, replica, straggler, out);
+        write_gpu_lane(axis, replica, out);
     }
     write_axis(axis, out);
     if (left_out)

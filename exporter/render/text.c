@@ -7,6 +7,7 @@
 #include "exporter/render/run_words.h"
 #include "exporter/render/text_comparison.h"
 #include "exporter/render/text_evidence.h"
+#include "exporter/render/text_gpus.h"
 #include "exporter/render/text_wall.h"
 #include "exporter/report/facts.h"
 
@@ -177,16 +178,9 @@ static void write_replicas(const struct terminal *terminal, const json_t *report
     terminal_heading(terminal, count > 1
                                    ? "Share of time lost, from start to end (> held up the rest)"
                                    : "Share of time lost, from start to end");
-    for (size_t i = 0; i < count; i++) {
-        double lost_s = json_number_at(json_array_get(replicas, i), "lost_s");
-        size_t rank = 0;
-        for (size_t j = 0; j < count && rank < MAX_REPLICAS; j++) {
-            double other_s = json_number_at(json_array_get(replicas, j), "lost_s");
-            rank += other_s > lost_s || (other_s == lost_s && j < i);
-        }
-        if (rank < MAX_REPLICAS)
+    for (size_t i = 0; i < count; i++)
+        if (json_rank_by(replicas, i, "lost_s", 1, MAX_REPLICAS) < MAX_REPLICAS)
             write_replica(terminal, report, json_array_get(replicas, i));
-    }
     if (count > MAX_REPLICAS)
         terminal_wrap(terminal, STYLE_DIM, "  ", "and %zu that lost less; --format html shows all",
                       count - MAX_REPLICAS);
@@ -218,6 +212,28 @@ static void write_attempts(const struct terminal *terminal, const json_t *attemp
     }
 }
 
+static void write_stages(const struct terminal *terminal, const json_t *stages)
+{
+    json_t *stage;
+    size_t i;
+
+    json_array_foreach (stages, i, stage) {
+        char prefix[32], pods[32] = "", lost[64] = "";
+        const char *reason = json_text_at(stage, "end_reason");
+
+        if (!i)
+            terminal_heading(terminal, "Stages");
+        snprintf(prefix, sizeof(prefix), "  %.8s  ", time_of_day(json_text_at(stage, "start")));
+        if (json_number_at(stage, "replicas") > 1)
+            snprintf(pods, sizeof(pods), " on %.0f pods", json_number_at(stage, "replicas"));
+        if (json_number_at(stage, "lost_s") >= 0.05 * json_number_at(stage, "duration_s"))
+            snprintf(lost, sizeof(lost), ", lost %s", DURATION_AT(stage, "lost_s"));
+        terminal_wrap(terminal, STYLE_PLAIN, prefix, "%s: ran %s%s%s%s%s",
+                      json_text_at(stage, "name"), DURATION_AT(stage, "duration_s"), pods, lost,
+                      reason[0] ? ", " : "", reason);
+    }
+}
+
 void report_write_text(const json_t *report, FILE *out)
 {
     const struct terminal terminal = terminal_of(out);
@@ -235,6 +251,8 @@ void report_write_text(const json_t *report, FILE *out)
     text_write_top_lines(&terminal, report);
     if (!json_is_null(json_at(report, "verdict/lost_s")))
         write_replicas(&terminal, report);
+    text_write_gpus(&terminal, report);
+    write_stages(&terminal, json_at(report, "stages"));
     if (!report_is_zoomed(report))
         write_attempts(&terminal, json_at(report, "attempts"));
     text_write_evidence(&terminal, report);

@@ -15,7 +15,7 @@ struct attempt {
     double created_s, scheduling_s, startup_s; /* NAN when unknown */
     const char *end_reason;
     int64_t exit_code; /* of the replica that gave the reason; -1 when unknown */
-    int replicas;
+    int replicas, in_step;
     bool ended;
 };
 
@@ -27,9 +27,41 @@ static double moment_s(const struct replica *replica, const char *name)
     return attrs_number(&replica->sum.facts, key, NAN) / 1e9;
 }
 
-static void join(struct attempt *attempt, const struct replica *replica)
+/* Argo numbers a step's tries: train(0), train(1). A loop's turns have more in their brackets. */
+static size_t length_without_try(const char *role)
+{
+    const char *bracket = strrchr(role, '(');
+
+    return bracket && strcmp(bracket + 1 + strspn(bracket + 1, "0123456789"), ")") == 0
+               ? (size_t)(bracket - role)
+               : strlen(role);
+}
+
+/* A step that was tried again, or a server that was replaced, does not say how the run ended. */
+static bool was_replaced(const struct summary *summary, const struct replica *replica)
+{
+    const char *role = attrs_string(&replica->sum.facts, "ml.replica.role");
+    size_t length = length_without_try(role),
+           count = replica_is_in_step(replica) ? 0 : summary->replica_count;
+
+    for (const struct replica *other = summary->replicas; other < summary->replicas + count;
+         other++) {
+        if (other == replica || other->sum.start_ns < replica->sum.end_ns)
+            continue;
+        const char *theirs = attrs_string(&other->sum.facts, "ml.replica.role");
+        if (length_without_try(theirs) == length && strncmp(theirs, role, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void join(struct attempt *attempt, const struct summary *summary,
+                 const struct replica *replica)
 {
     const char *reason = attrs_string(&replica->sum.facts, "runprobe.pod.end_reason");
+
+    if (strcmp(reason, "Completed") != 0 && was_replaced(summary, replica))
+        reason = "";
 
     attempt->end_ns = MAX(attempt->end_ns, replica->sum.end_ns);
     attempt->scheduling_s =
@@ -42,13 +74,14 @@ static void join(struct attempt *attempt, const struct replica *replica)
         attempt->exit_code = attrs_int(&replica->sum.facts, "runprobe.pod.exit_code", -1);
     }
     attempt->replicas++;
+    attempt->in_step += replica_is_in_step(replica);
     attempt->ended &= replica->ended;
 }
 
 static bool belongs(const struct attempt *attempt, const struct replica *replica)
 {
     return replica->sum.start_ns < attempt->end_ns ||
-           (attrs_find(&replica->sum.facts, "ml.replica.role") &&
+           (replica_is_in_step(replica) && attrs_find(&replica->sum.facts, "ml.replica.role") &&
             fabs(moment_s(replica, "created") - attempt->created_s) <= MADE_TOGETHER_S);
 }
 
@@ -79,20 +112,30 @@ static const struct replica *earliest_left(const struct summary *summary, const 
     return earliest;
 }
 
-json_t *attempts_json(const struct summary *summary, int *attempt_of)
+/* Only pods that move in step are tried again together. Steps before them belong to their try. */
+json_t *attempts_json(const struct summary *summary, int *attempt_of, int *stage_of)
 {
     json_t *attempts = json_array();
     const struct replica *next = earliest_left(summary, attempt_of);
+    int stage = 0, in_step_left = 0;
 
+    for (size_t i = 0; i < summary->replica_count; i++)
+        in_step_left += replica_is_in_step(&summary->replicas[i]);
     for (int number = 1; next; number++) {
-        struct attempt attempt = {
-            next->sum.start_ns, next->sum.start_ns, moment_s(next, "created"), NAN, NAN,
-            .exit_code = -1,    .ended = true};
+        struct attempt attempt = {next->sum.start_ns, next->sum.start_ns, NAN, NAN, NAN,
+                                  .exit_code = -1,    .ended = true};
         do {
-            join(&attempt, next);
+            if (!attempt.replicas || !belongs(&attempt, next)) {
+                attempt.created_s = moment_s(next, "created");
+                stage++;
+            }
+            join(&attempt, summary, next);
             attempt_of[next - summary->replicas] = number;
+            stage_of[next - summary->replicas] = stage;
             next = earliest_left(summary, attempt_of);
-        } while (next && belongs(&attempt, next));
+        } while (next &&
+                 (belongs(&attempt, next) || !attempt.in_step || attempt.in_step == in_step_left));
+        in_step_left -= attempt.in_step;
         json_array_append_new(attempts, attempt_json(&attempt, number));
     }
     return attempts;

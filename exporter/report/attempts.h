@@ -1,8 +1,8 @@
-/* Retries and resumes keep a run's id. A new attempt begins when all of the last one's pods ended.
+/* Groups replicas by when they ran. Those that overlap are a stage, and a retry is a new attempt.
  */
 #pragma once
 
 #include "exporter/model/summary.h"
 
-/* Also gives each replica's attempt, counted from 1. `attempt_of` starts zeroed. */
-json_t *attempts_json(const struct summary *summary, int *attempt_of);
+/* The arrays start as zeros, and get each replica's numbers, from 1. */
+json_t *attempts_json(const struct summary *summary, int *attempt_of, int *stage_of);

@@ -26,6 +26,8 @@ static json_t *watched_json(const struct summary *summary)
     for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
         if (summary->sum.measured[subjects[i].total])
             add_line(watched, "%s", subjects[i].what);
+    if (sum_gpu_time_s(&summary->sum) > 0)
+        add_line(watched, "its GPUs");
     return watched;
 }
 
@@ -41,6 +43,9 @@ static void note_missing_spans(const struct summary *summary, json_t *notes)
                  summary->replica_count < SUMMARY_MAX_REPLICAS
                      ? "their traces are missing or have expired"
                      : "a report holds no more");
+    if (summary->earlier_job_end_ns)
+        add_line(notes, "An earlier job had this id. It ended at %s UTC; --from and --to show it.",
+                 format_clock(summary->earlier_job_end_ns).text);
     if (headless)
         add_line(notes, "The first spans of %zu of %zu pods are missing or have expired.", headless,
                  summary->replica_count);
@@ -80,15 +85,17 @@ json_t *coverage_json(const struct diagnosis *diagnosis, const int *attempt_of)
 {
     const struct summary *summary = diagnosis->summary;
     json_t *notes = json_array();
-    json_int_t observed = 0, expected = 0;
+    json_int_t observed = 0, apart = 0, expected = 0;
     int last_attempt = 0;
 
     for (size_t i = 0; i < summary->replica_count; i++)
         last_attempt = MAX(last_attempt, attempt_of[i]);
     for (size_t i = 0; i < summary->replica_count; i++) {
         observed += attempt_of[i] == last_attempt;
+        apart += attempt_of[i] == last_attempt && !replica_is_in_step(&summary->replicas[i]);
         expected = MAX(expected, attrs_int(&summary->replicas[i].sum.facts, "ml.replica.count", 0));
     }
+    observed -= apart < observed ? apart : 0;
     if (observed < expected)
         add_line(notes, "%lld of %lld replicas observed.", observed, expected);
     note_missing_spans(summary, notes);

@@ -52,11 +52,16 @@ double report_lost_to_s(const json_t *report, enum cause cause)
     json_t *replica;
     size_t i;
 
-    for (size_t attempt = 1; attempt <= json_array_size(json_at(report, "attempts")); attempt++) {
+    for (int stage = 1, found = true; found; stage++) {
         double worst = 0;
-        json_array_foreach (json_at(report, "replicas"), i, replica)
-            if (json_number_at(replica, "attempt") == (double)attempt)
-                worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
+
+        found = false;
+        json_array_foreach (json_at(report, "replicas"), i, replica) {
+            if (json_number_at(replica, "stage") != stage)
+                continue;
+            worst = fmax(worst, json_number_at(json_at(replica, "costs"), cause_names[cause]));
+            found = true;
+        }
         sum += worst;
     }
     return sum;
@@ -99,29 +104,6 @@ static int larger_first(const void *left, const void *right)
 
 size_t wall_bar(const json_t *wall, const char *which, struct bar_part parts[MAX_BAR_PARTS])
 {
-    static const char *const meanings[WALL_CLASSES + 1] = {
-        [WALL_COMPUTE] = "its own code, or a library's threads",
-        [WALL_GPU] = "waiting for the GPU",
-        [WALL_SPIN] = "spinning for other threads",
-        [WALL_KERNEL] = "system calls and page faults",
-        [WALL_GC] = "Python's garbage collector",
-        [WALL_WORKER] = "waiting while its workers compute",
-        [WALL_GIL] = "waiting for Python's lock",
-        [WALL_REPLICA] = "waiting for other ranks",
-        [WALL_NETWORK] = "waiting for a network peer",
-        [WALL_DNS] = "looking up names",
-        [WALL_TIMER] = "asleep, with nothing working for it",
-        [WALL_OUTSIDE] = "waiting for a process outside the run",
-        [WALL_RUNQUEUE] = "waiting for a CPU",
-        [WALL_THROTTLED] = "stopped by its CPU limit",
-        [WALL_DISK] = "waiting for a disk",
-        [WALL_REMOTE_FS] = "waiting for a network or FUSE mount",
-        [WALL_MEMORY] = "waiting for memory",
-        [WALL_BLOCKED] = "a kernel lock or a driver",
-        [WALL_IDLE] = "waiting for requests, or not running",
-        [WALL_UNEXPLAINED] = "nothing that was seen",
-        [WALL_CLASSES] = "",
-    };
     double observed_s = json_number_at(wall, "observed_s");
     size_t count = 0;
     const char *key;
@@ -134,7 +116,8 @@ size_t wall_bar(const json_t *wall, const char *which, struct bar_part parts[MAX
             !text_ends_with(key, "_s"))
             continue;
         text_clean(part.name, sizeof(part.name), key, strlen(key) - strlen("_s"));
-        part.meaning = meanings[index_of_name(wall_class_names, WALL_CLASSES, part.name)];
+        part.meaning =
+            wall_class_meanings[index_of_name(wall_class_names, WALL_CLASSES, part.name)];
         part.share = fmin(part.seconds / observed_s, 1);
         parts[count++] = part;
     }
@@ -167,4 +150,16 @@ struct stack_text json_stack_text(const json_t *stack)
         snprintf(out.text + used, sizeof(out.text) - used, "%s%s", used ? "; inside " : "",
                  json_frame_text(entry).text);
     return out;
+}
+
+size_t json_rank_by(const json_t *items, size_t index, const char *key, int sign, size_t most)
+{
+    double own = sign * json_number_at(json_array_get(items, index), key);
+    size_t rank = 0;
+
+    for (size_t i = 0; i < json_array_size(items) && rank < most; i++) {
+        double other = sign * json_number_at(json_array_get(items, i), key);
+        rank += other > own || (other == own && i < index);
+    }
+    return rank;
 }

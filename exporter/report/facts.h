@@ -18,7 +18,7 @@ struct stretch_text report_stretch_text(const json_t *report);
 
 /* The attempts' times together. */
 double report_running_s(const json_t *report);
-/* By the replica that lost most to it, within each attempt. */
+/* By the replica that lost most to it, within each stage. */
 double report_lost_to_s(const json_t *report, enum cause cause);
 
 /* The replica that the finding names, and any other with a large part in it: a straggler can move.
@@ -59,3 +59,5 @@ struct steps_words {
 struct steps_words steps_words(const json_t *report);
 /* 0 for an array with no positive number. */
 double json_largest(const json_t *numbers);
+/* How many items come before that one, largest first or with a `sign` of -1 least; up to `most`. */
+size_t json_rank_by(const json_t *items, size_t index, const char *key, int sign, size_t most);

@@ -95,12 +95,35 @@ static const char *why_no_frames(const struct sum *sum)
                : NULL;
 }
 
+static struct gap *add_gpu_gap(const struct summary *summary, struct gap *gap)
+{
+    const struct sum *sum = &summary->sum;
+    const char *why = attrs_string(&sum->facts, not_measured_key(SIGNAL_GPU));
+    bool is_seen = sum_gpu_time_s(sum) > 0;
+
+    if (is_seen && !gpu_use_is_known(sum))
+        return ADD_GAP(gap, "gpu", "%s",
+                       why[0] ? why
+                              : "how busy the GPUs were, as NVML does not "
+                                "tell that for a MIG slice, or for one of several users");
+    if (why[0])
+        return ADD_GAP(gap, "gpu", "%s%s", is_seen ? "for part of the run: " : "", why);
+    if (is_seen || !any_replica_has(summary, "runprobe.pod.gpus"))
+        return gap;
+    return ADD_GAP(gap, "gpu", "%s",
+                   sum->measured[TOTAL_GPU_BUSY]
+                       ? "no process of the run was seen on a GPU: it used none, or the agent "
+                         "lacks the host's pids"
+                       : "time on the GPUs is not seen; check their use next, with DCGM or the "
+                         "PyTorch profiler");
+}
+
 size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_GAPS])
 {
     uint64_t missing_ns = summary_unobserved_ns(summary);
     struct gap *gap = gaps;
 
-    for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+    for (int signal = 0; signal < KERNEL_SIGNALS; signal++)
         gap = add_signal_gaps(summary, signal, gap);
     if (sum_has_wall(&summary->sum) && why_no_frames(&summary->sum))
         gap = ADD_GAP(gap, "frames", "%s", why_no_frames(&summary->sum));
@@ -112,10 +135,7 @@ size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_G
         gap = ADD_GAP(gap, "spans",
                       "%" PRIu64 " could not be read: damaged, or from a newer runprobe",
                       summary->unreadable_spans);
-    if (any_replica_has(summary, "runprobe.pod.gpus"))
-        gap = ADD_GAP(gap, "gpu",
-                      "time on the GPUs is not seen; check their use next, with DCGM or the "
-                      "PyTorch profiler");
+    gap = add_gpu_gap(summary, gap);
     if (any_replica_has(summary, "runprobe.pod.rdma_devices"))
         gap = ADD_GAP(
             gap, "rdma",

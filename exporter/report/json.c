@@ -10,10 +10,13 @@
 #include "exporter/report/attempts.h"
 #include "exporter/report/coverage.h"
 #include "exporter/report/gaps.h"
+#include "exporter/report/gpu_json.h"
+#include "exporter/report/stages.h"
 #include "exporter/report/verdict.h"
 #include "exporter/report/wall_json.h"
 #include "exporter/rules/findings.h"
 #include "exporter/rules/settle.h"
+#include "exporter/rules/standstill.h"
 
 enum { REPORT_SCHEMA = 1, MAX_REPLICAS_WITH_ROWS = 64 };
 
@@ -93,8 +96,9 @@ static void set_sums(json_t *object, const struct summary *summary, const struct
     }
     json_object_set_new(object, "totals", totals);
     for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
-        json_object_set_new(object, breakdown_infos[kind].name,
-                            breakdown_to_json(sum->breakdowns, kind));
+        if (kind != BREAKDOWN_GPUS)
+            json_object_set_new(object, breakdown_infos[kind].name,
+                                breakdown_to_json(sum->breakdowns, kind));
     name_peers(json_object_get(object, "peers"), summary, replica);
 }
 
@@ -111,16 +115,40 @@ static json_t *stalls_json(const struct replica *replica)
     return stalls;
 }
 
+static double in_column(const struct timeline *timeline, size_t replica, int column, int row)
+{
+    double sum = 0;
+
+    for (int i = 0; i < SLOTS_PER_COLUMN; i++)
+        sum += timeline->replicas[replica].slots[column * SLOTS_PER_COLUMN + i][row];
+    return sum;
+}
+
+static json_t *gpu_shares_json(const struct diagnosis *diagnosis, size_t replica)
+{
+    const struct timeline *timeline = &diagnosis->timeline;
+
+    if (!gpu_use_is_known(&diagnosis->summary->replicas[replica].sum))
+        return json_null();
+    json_t *shares = json_array();
+    for (int column = 0; column < TIMELINE_COLUMNS; column++) {
+        double busy_s = in_column(timeline, replica, column, ROW_ASIDE + ASIDE_GPU_BUSY);
+        double all_s = busy_s + in_column(timeline, replica, column, ROW_ASIDE + ASIDE_GPU_IDLE) +
+                       in_column(timeline, replica, column, ROW_ASIDE + ASIDE_GPU_UNUSED);
+
+        json_array_append_new(shares, all_s > 0 ? json_real(round(busy_s / all_s * 1000) / 1000)
+                                                : json_null());
+    }
+    return shares;
+}
+
 static json_t *shares_json(const struct timeline *timeline, size_t replica, int row)
 {
     double slot_s = timeline->slot_s * SLOTS_PER_COLUMN, any = 0;
     json_t *shares = json_array();
 
     for (int column = 0; column < TIMELINE_COLUMNS; column++) {
-        double sum = 0;
-        for (int i = 0; i < SLOTS_PER_COLUMN; i++)
-            sum += timeline->replicas[replica].slots[column * SLOTS_PER_COLUMN + i][row];
-        double share = round(sum / slot_s * 1000) / 1000;
+        double share = round(in_column(timeline, replica, column, row) / slot_s * 1000) / 1000;
         json_array_append_new(shares, json_real(row == ROW_CPU ? share : fmin(share, 1)));
         any += share;
     }
@@ -146,11 +174,12 @@ static void set_costs(json_t *object, const struct diagnosis *diagnosis, size_t 
         if (shares)
             json_object_set_new(causes, cause_names[cause], shares);
     }
-    json_object_update_new(
-        object, json_pack("{sf so sf s{so so so}}", "lost_s", seconds_of(lost_ns), "costs", costs,
-                          "straggler_s", diagnosis_straggler_s(diagnosis, index), "timeline",
-                          "observed", shares_json(timeline, index, ROW_OBSERVED), "cpu",
-                          shares_json(timeline, index, ROW_CPU), "causes", causes));
+    json_object_update_new(object, json_pack("{sf so sf s{so so so so}}", "lost_s",
+                                             seconds_of(lost_ns), "costs", costs, "straggler_s",
+                                             diagnosis_straggler_s(diagnosis, index), "timeline",
+                                             "observed", shares_json(timeline, index, ROW_OBSERVED),
+                                             "cpu", shares_json(timeline, index, ROW_CPU), "gpu",
+                                             gpu_shares_json(diagnosis, index), "causes", causes));
 }
 
 static json_t *replica_json(const struct summary *summary, const struct replica *replica)
@@ -173,6 +202,7 @@ static json_t *replica_json(const struct summary *summary, const struct replica 
     json_object_set_new(object, "limits", limits);
     json_object_set_new(object, "stalls", stalls_json(replica));
     set_sums(object, summary, replica);
+    json_object_set_new(object, "gpus", replica_gpus_json(replica));
     return object;
 }
 
@@ -205,7 +235,8 @@ static json_t *histograms_json(const struct summary *summary)
     return histograms;
 }
 
-static json_t *replicas_json(const struct diagnosis *diagnosis, const int *attempt_of)
+static json_t *replicas_json(const struct diagnosis *diagnosis, const int *attempt_of,
+                             const int *stage_of)
 {
     const struct summary *summary = diagnosis->summary;
     json_t *replicas = json_array();
@@ -213,6 +244,7 @@ static json_t *replicas_json(const struct diagnosis *diagnosis, const int *attem
     for (size_t i = 0; i < summary->replica_count; i++) {
         json_t *replica = replica_json(summary, &summary->replicas[i]);
         json_object_set_new(replica, "attempt", json_integer(attempt_of[i]));
+        json_object_set_new(replica, "stage", json_integer(stage_of[i]));
         set_costs(replica, diagnosis, i);
         json_object_set_new(replica, "wall",
                             replica_wall_json(&summary->replicas[i],
@@ -250,16 +282,34 @@ static void set_extent(json_t *report, const struct summary *summary)
                                         : json_null());
 }
 
+static json_t *died_first_json(const struct summary *summary)
+{
+    const struct first_end first = first_end_of(summary);
+    const struct rank_end *end = &first.end;
+    char label[128];
+
+    if (!end->signal && !end->exit_code)
+        return json_null();
+    return json_pack("{si ss ss so so so}", "rank", end->rank, "replica",
+                     replica_label(first.replica, label), "time",
+                     format_timestamp(end->time_ns).text, "exit_code",
+                     end->signal ? json_null() : json_integer(end->exit_code), "signal",
+                     end->signal ? json_integer(end->signal) : json_null(), "summary",
+                     json_text("%s", first_end_phrase(summary, &first).text));
+}
+
 json_t *report_json(struct summary *summary)
 {
     AUTO(free) int *attempt_of = calloc(summary->replica_count + 1, sizeof(int));
+    AUTO(free) int *stage_of = calloc(summary->replica_count + 1, sizeof(int));
     __attribute__((cleanup(diagnosis_done))) struct diagnosis diagnosis = {0};
 
     costs_settle(summary);
-    if (!attempt_of || !summary->replica_count || diagnosis_make(summary, &diagnosis) < 0)
+    if (!attempt_of || !stage_of || !summary->replica_count ||
+        diagnosis_make(summary, &diagnosis) < 0)
         return NULL;
     json_t *run = run_outline_json(&summary->outline),
-           *attempts = attempts_json(summary, attempt_of);
+           *attempts = attempts_json(summary, attempt_of, stage_of);
     const char *chief_cause = NULL;
     json_t *findings = findings_json(&diagnosis, &chief_cause);
     COPY_ATTRS(run, &summary->replicas[0].sum.resource, "namespace", "k8s.namespace.name");
@@ -269,8 +319,11 @@ json_t *report_json(struct summary *summary)
                   coverage_json(&diagnosis, attempt_of), "attempts", attempts, "timeline", "start",
                   format_timestamp(diagnosis.timeline.start_ns).text, "slot_s",
                   diagnosis.timeline.slot_s * SLOTS_PER_COLUMN, "slots", TIMELINE_COLUMNS,
-                  "replicas", replicas_json(&diagnosis, attempt_of));
-    set_wall_and_steps(report, &diagnosis, attempt_of);
+                  "replicas", replicas_json(&diagnosis, attempt_of, stage_of));
+    json_object_set_new(report, "stages", stages_json(summary, json_at(report, "replicas")));
+    set_wall_and_steps(report, &diagnosis, stage_of);
+    json_object_set_new(report, "died_first", died_first_json(summary));
+    set_gpus(report, summary);
     set_evidence(report, summary);
     set_extent(report, summary);
     json_object_set_new(report, "verdict", verdict_json(report, &diagnosis, chief_cause));

@@ -74,6 +74,7 @@ static void note_coverage(struct reader *reader, const struct span *span)
 
     if (!pod)
         return;
+    reader_note_slurm_span(reader, pod, span);
     pod->start_ns = MIN(pod->start_ns, span->start_ns);
     pod->end_ns = MAX(pod->end_ns, span->end_ns);
     pod->ended = span->end_ns == pod->end_ns ? last : pod->ended;
@@ -93,7 +94,8 @@ static int visit_home_span(void *context, const struct span *span)
     const struct run_query *query = reader->query;
 
     reader->saw_a_span = true;
-    if (!query_chooses(query, span))
+    if (!query_chooses(query, span) ||
+        (reader->earlier_job_end_ns && span->end_ns <= reader->earlier_job_end_ns))
         return 0;
     note_tenant(reader, span);
     if (span->end_ns >= span->start_ns && reader->run_spans++ < MAX_RUN_SPANS)
@@ -122,10 +124,29 @@ static int read_own_trace(struct reader *reader, struct pod *pod, struct error *
     return result == -ENOENT ? 0 : result;
 }
 
-int reader_read_homes(struct reader *reader, size_t most, size_t sample, struct error *error)
+/* Of several jobs with one id, the latest; a range chooses for itself. */
+static int read_run_trace(struct reader *reader, struct error *error)
 {
     int result = reader_read(reader, &reader->query->run, RUN_TRACE, visit_home_span,
                              &reader->damaged, error);
+    uint64_t end_ns = result < 0 || query_is_zoomed(reader->query) || reader->tenant_count > 1
+                          ? 0
+                          : reader_end_of_earlier_job(reader);
+
+    if (!end_ns)
+        return result;
+    reader_done(reader);
+    summary_done(reader->summary);
+    *reader = (struct reader){reader->source, reader->query, reader->summary,
+                              .earlier_job_end_ns = end_ns};
+    reader->summary->earlier_job_end_ns = end_ns;
+    return reader_read(reader, &reader->query->run, RUN_TRACE, visit_home_span, &reader->damaged,
+                       error);
+}
+
+int reader_read_homes(struct reader *reader, size_t most, size_t sample, struct error *error)
+{
+    int result = read_run_trace(reader, error);
     size_t left = 0;
 
     for (const struct pod *pod = reader->pods; pod; pod = pod->hh.next)

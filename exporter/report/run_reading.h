@@ -30,11 +30,20 @@ struct pod {
     size_t covered_count, wanted_count;
     uint64_t window_ns;
 
+    uint64_t swept_to_ns; /* in the search for an earlier job with this id, as is the next */
+    bool is_open;
+
     size_t at;            /* the wanted stretch that the sweep has reached */
     int64_t next_slice;   /* NO_SLICE when it wants no more */
     int64_t heard_slice;  /* the latest that had one of that stretch's windows */
     int64_t passed_slice; /* the first since then that was not read; 0 if none */
     UT_hash_handle hh;
+};
+
+struct job_span {
+    uint64_t start_ns, end_ns;
+    struct pod *pod;
+    bool last;
 };
 
 /* Starts with its first three members. */
@@ -53,7 +62,10 @@ struct reader {
     struct trace_id absent_from;
     int64_t newest_absent, oldest_present;
     size_t windows_heard;
-    uint64_t last_heard_ns; /* if set, no later window is looked for */
+    uint64_t last_heard_ns;     /* if set, no later window is looked for */
+    struct job_span *job_spans; /* of a Slurm job's run trace */
+    size_t job_span_count;
+    uint64_t earlier_job_end_ns; /* spans up to then are another job's */
     struct arena arena;
 };
 
@@ -100,6 +112,10 @@ bool reader_awaits_own_trace(const struct reader *reader, const struct pod *pod)
 int reader_read_the_rest(struct reader *reader, struct error *error);
 /* For a run that is there, and of which nothing could be read. Else 0. */
 int reader_explain_unreadable(const struct reader *reader, struct error *error);
+
+void reader_note_slurm_span(struct reader *reader, struct pod *pod, const struct span *span);
+/* When the job before the latest of those that had this id ended; 0 if there is only one. */
+uint64_t reader_end_of_earlier_job(struct reader *reader);
 
 /* Adds what the pods' `covered` leaves out, and for a range the windows of its digests. */
 int reader_read_slices(struct reader *reader, struct error *error);

@@ -6,9 +6,13 @@
 #include "exporter/base/format.h"
 #include "exporter/report/facts.h"
 #include "exporter/report/gaps.h"
+#include "exporter/rules/finding.h"
 
 /* From this share, what is unexplained, or lost in small pieces, is worth a word. */
 #define NOTABLE_SHARE 0.1
+/* GPUs that are idle for this share are not healthy, even if no wait explains it. */
+#define STARVING_SHARE (1.0 / 3)
+#define LEAST_STARVING_S 5
 
 /* Past three windows: room for an agent's restart, or a backend's short outage. */
 #define SILENT_AFTER_NS (900 * NS_PER_S)
@@ -17,9 +21,7 @@ struct sentences {
     char text[1024];
 };
 
-#define ADD(sentences, ...)                                                                        \
-    snprintf((sentences)->text + strlen((sentences)->text),                                        \
-             sizeof((sentences)->text) - strlen((sentences)->text), __VA_ARGS__)
+#define ADD(sentences, ...) SAY_MORE((sentences)->text, __VA_ARGS__)
 
 bool run_went_silent(const struct summary *summary, uint64_t now_ns)
 {
@@ -90,6 +92,9 @@ static void add_doubts(const json_t *report, const struct summary *summary,
 
     if (has_failed(report, last))
         ADD(doubts, "The run failed: %s. ", json_ending(last).text);
+    if (json_is_object(json_at(report, "died_first")) &&
+        (has_failed(report, last) || !json_is_true(json_at(report, "run/ended"))))
+        ADD(doubts, "%s ", json_text_at(report, "died_first/summary"));
     if (json_is_true(json_at(report, "run/silent")))
         ADD(doubts, "The run went silent at %s UTC, with no record of its end. ",
             format_clock(summary->outline.end_ns).text);
@@ -105,6 +110,16 @@ static void add_doubts(const json_t *report, const struct summary *summary,
         ADD(doubts, "%.0f%% of its time has no record. ", 100 * missing);
     if (unexplained > NOTABLE_SHARE && json_number_at(report, "wall/by/unexplained_s") >= 0.5)
         ADD(doubts, "%.0f%% of its time is unexplained. ", 100 * unexplained);
+}
+
+/* Start-up aside. */
+static bool gpus_starve(const json_t *report)
+{
+    double idle_s = json_number_at(report, "gpu_time/idle_s") -
+                    json_number_at(report, "gpu_time/idle_by/start_s");
+
+    return idle_s > STARVING_SHARE * (idle_s + json_number_at(report, "gpu_time/busy_s")) &&
+           json_number_at(report, "wall/observed_s") >= LEAST_STARVING_S && !serves(report);
 }
 
 static double small_losses_s(const struct diagnosis *diagnosis)
@@ -129,6 +144,15 @@ json_t *verdict_json(const json_t *report, const struct diagnosis *diagnosis,
     struct sentences doubts = {""}, verdict = {""};
 
     add_doubts(report, summary, &doubts);
+    if (!first && gpus_starve(report))
+        ADD(&doubts, "%s",
+            json_number_at(report, "gpu_time/idle_by/unused_s") >
+                    json_number_at(report, "gpu_time/idle_s") / 2
+                ? "Ask for fewer GPUs, or start a rank for each. "
+                : "No wait explains that, so the loop's own code does not keep them fed: see its "
+                  "top lines, and try larger batches or torch.compile. ");
+    if (json_is_object(json_at(report, "gpu_time")))
+        ADD(&verdict, "%s ", json_text_at(report, "gpu_time/summary"));
     if (json_number_at(first, "seconds") > 0)
         ADD(&verdict, "About %s of %s (%.0f%%) was lost%s, %sto %s. ",
             format_duration(ns_of(lost_s)).text, format_duration(ns_of(observed_s)).text,

@@ -63,13 +63,11 @@ static json_t *ranks_json(const struct rank_times *ranks)
 {
     json_t *list = json_array();
 
-    for (int rank = 0; rank < WALL_MAX_RANKS; rank++) {
-        uint64_t observed_ns = add_up(ranks->by[rank], WALL_CLASSES);
-        if (observed_ns)
-            json_array_append_new(
-                list, json_pack("{si sf so}", "rank", rank, "observed_s", seconds_of(observed_ns),
-                                "by", times_json(wall_class_names, ranks->by[rank], WALL_CLASSES)));
-    }
+    for (const struct rank_time *each = ranks->items; each < ranks->items + ranks->count; each++)
+        json_array_append_new(list,
+                              json_pack("{si sf so}", "rank", each->rank, "observed_s",
+                                        seconds_of(add_up(each->by, WALL_CLASSES)), "by",
+                                        times_json(wall_class_names, each->by, WALL_CLASSES)));
     return list;
 }
 
@@ -84,7 +82,8 @@ static json_t *wall_json(const struct sum *sum, bool with_rows)
     return json_pack("{sf sf so so so so*}", "observed_s", seconds_of(observed_ns), "error_s",
                      round(1000 * sampling_error_s(sum, seconds_of(observed_ns) / 2)) / 1000, "by",
                      times_json(wall_class_names, &sum->totals[TOTAL_WALL], WALL_CLASSES), "phases",
-                     phases, "rows", rows, "ranks", sum->ranks.by ? ranks_json(&sum->ranks) : NULL);
+                     phases, "rows", rows, "ranks",
+                     sum->ranks.count ? ranks_json(&sum->ranks) : NULL);
 }
 
 json_t *replica_wall_json(const struct replica *replica, bool with_rows)
@@ -105,18 +104,18 @@ static double lateness(const struct diagnosis *diagnosis, size_t index)
     return (own_s + diagnosis_straggler_s(diagnosis, index)) * (replica_trains(replica) ? 1 : 1e-6);
 }
 
-void set_wall_and_steps(json_t *report, const struct diagnosis *diagnosis, const int *attempt_of)
+void set_wall_and_steps(json_t *report, const struct diagnosis *diagnosis, const int *stage_of)
 {
     const struct summary *summary = diagnosis->summary;
     AUTO(free) const struct replica **chosen = calloc(summary->replica_count, sizeof(void *));
     size_t count = 0;
     AUTO_SUM sum = {0};
 
-    for (int attempt = 1; chosen; attempt++) {
+    for (int stage = 1; chosen; stage++) {
         size_t latest = SIZE_MAX;
 
         for (size_t i = 0; i < summary->replica_count; i++)
-            if (attempt_of[i] == attempt &&
+            if (stage_of[i] == stage &&
                 (latest == SIZE_MAX || lateness(diagnosis, i) > lateness(diagnosis, latest)))
                 latest = i;
         if (latest == SIZE_MAX)

@@ -4,5 +4,5 @@
 #include "exporter/rules/diagnosis.h"
 
 json_t *replica_wall_json(const struct replica *replica, bool with_rows);
-/* Of the replica that the others waited for, in each attempt. */
-void set_wall_and_steps(json_t *report, const struct diagnosis *diagnosis, const int *attempt_of);
+/* Of the replica that the others waited for, in each stage. */
+void set_wall_and_steps(json_t *report, const struct diagnosis *diagnosis, const int *stage_of);

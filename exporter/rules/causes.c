@@ -59,24 +59,23 @@ void date_finding(struct finding *finding, const struct diagnosis *diagnosis,
     finding->end_ns = timeline_time_ns(&diagnosis->timeline, last + 1);
 }
 
-/* The range is as wide, in proportion, as that of the replica where the cause cost most. */
-void describe_cause(struct finding *finding, const struct diagnosis *diagnosis, enum cause cause,
-                    const struct loss *loss, double seconds)
+void word_cause(const struct subject *subject, enum cause cause, struct finding *out)
+{
+    causes[cause].word(subject, out);
+}
+
+void set_seconds_of_cause(struct finding *finding, const struct diagnosis *diagnosis,
+                          enum cause cause, double seconds)
 {
     const uint64_t *ns = sum_cost(&finding->replica->sum, cause);
-    const struct subject subject = subject_of(diagnosis->summary, finding->replica, cause);
 
     for (int i = 0; i < ESTIMATES; i++)
         finding->seconds[i] = fmin(seconds * (double)ns[i] / (double)(ns[ESTIMATE_LIKELY] ?: 1),
                                    diagnosis->observed_s);
-    date_finding(finding, diagnosis, loss);
-    SAY(finding->title, "Slowed by %s", causes[cause].title);
-    causes[cause].word(&subject, finding);
-    tell_chain(&subject, diagnosis->observed_s, finding);
 }
 
-/* Only where steps are even, and most of the loss must have fallen within them. */
-static void tell_part_of_step(struct finding *finding, enum cause cause)
+/* Most of the loss must have fallen within the steps. */
+void tell_part_of_step(struct finding *finding, enum cause cause, double lost_s)
 {
     const struct sum *sum = &finding->replica->sum;
     const struct python_loop *steps = python_loops_choose(&sum->loops, sum->observed_ns);
@@ -85,15 +84,12 @@ static void tell_part_of_step(struct finding *finding, enum cause cause)
         cause == CAUSE_DEADLOCK)
         return;
     double mean_s = python_loop_mean_s(steps), count = (double)(steps->turns + steps->quick_turns);
-    double lost_s = seconds_of(sum_cost(sum, cause)[ESTIMATE_LIKELY]);
     double outside_s = seconds_of(sum->observed_ns) - mean_s * count -
                        seconds_of(sum->totals[TOTAL_PHASE + PHASE_IMPORT]);
-    size_t used = strlen(finding->summary);
 
     if (outside_s < lost_s / 2 && python_loop_quantile_s(steps, 0.25) > mean_s - lost_s / count / 2)
-        snprintf(finding->summary + used, sizeof(finding->summary) - used,
-                 " That is %s of each %s step.", DURATION(ns_of(fmin(lost_s / count, mean_s))),
-                 DURATION(ns_of(mean_s)));
+        SAY_MORE(finding->summary, " That is %s of each %s step.",
+                 DURATION(ns_of(fmin(lost_s / count, mean_s))), DURATION(ns_of(mean_s)));
 }
 
 static void find_cause(struct findings *findings, enum cause cause)
@@ -116,8 +112,14 @@ static void find_cause(struct findings *findings, enum cause cause)
         return;
     struct finding *finding =
         add_finding(findings, cause_kind(cause), causes[cause].title, &summary->replicas[worst]);
-    describe_cause(finding, diagnosis, cause, &diagnosis->causes[cause], seconds);
-    tell_part_of_step(finding, cause);
+    const struct subject subject = subject_of(summary, finding->replica, cause);
+    set_seconds_of_cause(finding, diagnosis, cause, seconds);
+    date_finding(finding, diagnosis, &diagnosis->causes[cause]);
+    SAY(finding->title, "Slowed by %s", causes[cause].title);
+    word_cause(&subject, cause, finding);
+    tell_chain(&subject, diagnosis->observed_s, finding);
+    tell_part_of_step(finding, cause,
+                      seconds_of(sum_cost(&finding->replica->sum, cause)[ESTIMATE_LIKELY]));
     if (affected > 1)
         add_line(finding->evidence, "%zu of the %zu replicas had the same.", affected,
                  summary->replica_count);

@@ -4,6 +4,8 @@
 #include "exporter/model/sum.h"
 
 #define HEAVY_SHARE 0.2
+/* A rank is late while it waits less than the median one, by this share of the time. */
+#define LATE_SHARE 0.15
 
 /* Two standard errors of `seconds` of the sum's time, if every tick were drawn at random. */
 double sampling_error_s(const struct sum *sum, double seconds);

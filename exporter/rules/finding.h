@@ -8,6 +8,8 @@
 #include "exporter/rules/diagnosis.h"
 
 #define SAY(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
+#define SAY_MORE(field, ...)                                                                       \
+    snprintf((field) + strlen(field), sizeof(field) - strlen(field), __VA_ARGS__)
 #define DURATION(ns) (format_duration(ns).text)
 
 struct finding {
@@ -23,11 +25,14 @@ struct finding {
     json_t *evidence; /* strings */
 };
 
+enum { FINDINGS_OF_NO_CAUSE = 5 };
+
 struct findings {
     const struct diagnosis *diagnosis;
-    struct finding items[CAUSE_COUNT + 2 + MAX_STRAGGLERS];
+    struct finding items[CAUSE_COUNT + FINDINGS_OF_NO_CAUSE + MAX_STRAGGLERS];
     size_t count;
     double hung_s[CAUSE_COUNT]; /* already told of as a hang */
+    double stood_s;             /* the same, of the time for which ranks waited */
 };
 
 static inline struct finding *add_finding(struct findings *findings, const char *kind,
@@ -40,14 +45,19 @@ static inline struct finding *add_finding(struct findings *findings, const char 
 }
 
 void find_oom_kill(struct findings *findings);
-/* Before the two after it, which leave out the time that it tells of. */
+void find_gpu_error(struct findings *findings);
+void find_gpu_throttling(struct findings *findings);
+/* In this order, since each leaves out the time that those before it tell of. */
 void find_hang(struct findings *findings);
+void find_standstill(struct findings *findings);
 void find_straggler(struct findings *findings);
 void find_causes(struct findings *findings);
 
-/* Gives the finding `seconds` of a loss, and the cause's words as they hold for its replica. */
-void describe_cause(struct finding *finding, const struct diagnosis *diagnosis, enum cause cause,
-                    const struct loss *loss, double seconds);
+/* With a range as wide, in proportion, as that of the cause in the finding's replica. */
+void set_seconds_of_cause(struct finding *finding, const struct diagnosis *diagnosis,
+                          enum cause cause, double seconds);
+/* Adds what `lost_s` of the finding's replica come to in each of its steps, if they are even. */
+void tell_part_of_step(struct finding *finding, enum cause cause, double lost_s);
 /* When: the time that holds all but the first and last hundredth of the loss. */
 void date_finding(struct finding *finding, const struct diagnosis *diagnosis,
                   const struct loss *loss);

@@ -60,7 +60,10 @@ json_t *findings_json(const struct diagnosis *diagnosis, const char **ret_chief_
         return NULL;
     findings->diagnosis = diagnosis;
     find_oom_kill(findings);
+    find_gpu_error(findings);
+    find_gpu_throttling(findings);
     find_hang(findings);
+    find_standstill(findings);
     find_straggler(findings);
     find_causes(findings);
     qsort(findings->items, findings->count, sizeof(struct finding), worse_first);

@@ -7,6 +7,8 @@
 #include "exporter/rules/cost_ranges.h"
 #include "exporter/rules/yields.h"
 
+#define LEAST_GOING_S 10
+
 static double cost_s(const struct replica *replica, enum cause cause)
 {
     return seconds_of(sum_cost(&replica->sum, cause)[ESTIMATE_LIKELY]);
@@ -57,7 +59,7 @@ static void find_replicas_among_peers(const struct summary *summary, struct repl
         const struct replica *peer = row->key.cause == CAUSE_REMOTE
                                          ? summary_peer_replica(summary, replica, row->key.peer)
                                          : NULL;
-        if (!peer || peer == replica)
+        if (!peer || peer == replica || !replica_is_in_step(peer) || !replica_is_in_step(replica))
             continue;
         uint64_t ns = MIN(row->amounts[AMOUNT_TIME], by[WALL_NETWORK]);
         double share = seconds_of(ns) / fmax(cost_s(replica, CAUSE_REMOTE), 1e-9);
@@ -146,6 +148,29 @@ bool cause_holds(const struct summary *summary, const struct replica *replica, e
     }
 }
 
+/* A loop runs ahead of its GPUs, so it loses nothing while they work, unless that work is lost. */
+static void forgive_while_gpus_work(struct replica *replica)
+{
+    for (struct timed_costs *stretch = replica->stretches;
+         stretch < replica->stretches + replica->stretch_count; stretch++) {
+        float room_s = fmaxf(stretch->observed_s - stretch->aside_s[ASIDE_GPU_FED], 0), lost_s = 0;
+
+        for (int cause = 0; cause < CAUSE_COUNT; cause++)
+            lost_s += cause == CAUSE_EVAL || cause == CAUSE_DEADLOCK ? 0 : stretch->cost_s[cause];
+        if (stretch->aside_s[ASIDE_GPU_FED] <= 0 || lost_s <= room_s)
+            continue;
+        for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+            uint64_t *ns = &replica->sum.totals[TOTAL_COST_OF(cause)];
+            float forgiven_s = stretch->cost_s[cause] * (1 - room_s / lost_s);
+
+            if (cause == CAUSE_EVAL || cause == CAUSE_DEADLOCK)
+                continue;
+            stretch->cost_s[cause] -= forgiven_s;
+            *ns -= MIN(ns_of(forgiven_s), *ns);
+        }
+    }
+}
+
 static void settle_replica(const struct summary *summary, struct replica *replica)
 {
     double observed_s = seconds_of(replica->sum.observed_ns),
@@ -169,12 +194,42 @@ static void settle_replica(const struct summary *summary, struct replica *replic
         if (!cost_stands_out(cause, cost_s(replica, cause), observed_s) ||
             !cause_holds(summary, replica, cause))
             drop_cause(replica, cause);
+    forgive_while_gpus_work(replica);
     cost_ranges_set(&replica->sum);
+}
+
+static uint64_t ready_at_ns(const struct replica *replica)
+{
+    return replica->sum.start_ns + replica->sum.totals[TOTAL_PHASE + PHASE_IMPORT];
+}
+
+/* A replica that waits until the last one is ready does not make that one a straggler. */
+static void forgive_start(const struct summary *summary, struct replica *replica)
+{
+    uint64_t from_ns = ready_at_ns(replica), to_ns = from_ns;
+
+    for (const struct replica *other = summary->replicas;
+         other < summary->replicas + summary->replica_count; other++)
+        if (other->sum.start_ns < replica->sum.end_ns)
+            to_ns = MAX(to_ns, ready_at_ns(other));
+    for (struct timed_costs *stretch = replica->stretches;
+         stretch < replica->stretches + replica->stretch_count && stretch->start_ns < to_ns;
+         stretch++) {
+        float overlap_s = (float)(seconds_of(MIN(stretch->end_ns, to_ns) - stretch->start_ns) -
+                                  seconds_of(from_ns - MIN(stretch->start_ns, from_ns)));
+
+        /* It got going without them, as an elastic job does. */
+        if (overlap_s > LEAST_GOING_S && stretch->waiting_s < overlap_s / 2)
+            return;
+        stretch->waiting_s -= fminf(fmaxf(overlap_s, 0), stretch->waiting_s);
+    }
 }
 
 void costs_settle(struct summary *summary)
 {
     yields_settle(summary);
-    for (size_t i = 0; i < summary->replica_count; i++)
+    for (size_t i = 0; i < summary->replica_count; i++) {
         settle_replica(summary, &summary->replicas[i]);
+        forgive_start(summary, &summary->replicas[i]);
+    }
 }

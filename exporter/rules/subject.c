@@ -46,9 +46,8 @@ static struct wall_row main_chain(const struct wall_rows *rows, enum cause cause
             continue;
         struct wall_row group = {.key = row->key};
         for (const struct wall_row *other = row; other < rows->items + rows->count; other++)
-            for (int i = 0; i < AMOUNTS && (i > 0 || are_alike(&row->key, &other->key)); i++)
-                group.amounts[i] = i < SUMMED_AMOUNTS ? group.amounts[i] + other->amounts[i]
-                                                      : MAX(group.amounts[i], other->amounts[i]);
+            if (are_alike(&row->key, &other->key))
+                wall_row_add_amounts(&group, other);
         /* Rows that lost their detail are many chains, not one. */
         double weight = (double)group.amounts[AMOUNT_TIME] * (row->key.stack[0] ? 4 : 1);
         if (weight > best_weight) {
@@ -74,6 +73,18 @@ struct phrase place_phrase(const char *stack)
 
     if (stack_own_frame(stack, &frame))
         SAY(phrase.text, " in %s", frame_text(frame.function, frame.file, frame.line).text);
+    return phrase;
+}
+
+struct phrase rank_phrase(const struct summary *summary, const struct replica *replica, int rank)
+{
+    struct phrase phrase = {""};
+    char label[128];
+
+    if (rank)
+        SAY(phrase.text, "rank %d%s", rank - 1, summary->replica_count > 1 ? " of " : "");
+    if (!rank || summary->replica_count > 1)
+        SAY_MORE(phrase.text, "%s", replica_label(replica, label));
     return phrase;
 }
 
@@ -108,7 +119,7 @@ struct phrase actor_place(const struct subject *subject)
                                                    : subject->chain.key.stack);
 }
 
-static struct phrase name_workers(const struct wall_row *chain)
+struct phrase workers_phrase(const struct wall_row *chain)
 {
     uint64_t count = worker_count(chain);
     const char *kind = chain->key.phase == PHASE_DATA ? "loader " : "";
@@ -135,7 +146,7 @@ void tell_chain(const struct subject *subject, double run_s, struct finding *fin
     memcpy(own, finding->summary, sizeof(own));
     if (waits_for_workers(subject) && key->class != WALL_GIL)
         SAY(lead, "the loop waited%s for %s. ", place_phrase(key->stack).text,
-            name_workers(&subject->chain).text);
+            workers_phrase(&subject->chain).text);
     else if (islower((unsigned char)own[1]))
         own[0] = (char)tolower((unsigned char)own[0]);
     SAY(finding->summary, "%.0f%% of the run (%s): %s%.500s", 100 * seconds / fmax(run_s, 1e-6),

@@ -24,6 +24,10 @@ struct phrase {
 
 /* " in fetch (data.py:41)", or "" for an empty stack. */
 struct phrase place_phrase(const char *stack);
+/* "rank 3 of worker-1", or as much of that as tells anything. `rank` is from 1, or 0. */
+struct phrase rank_phrase(const struct summary *summary, const struct replica *replica, int rank);
+/* "its 2 loader workers". */
+struct phrase workers_phrase(const struct wall_row *chain);
 /* The chain's last link: "The loop", "It" or "They"; and where that was, as place_phrase(). */
 const char *actor_of(const struct subject *subject);
 struct phrase actor_place(const struct subject *subject);
@@ -51,6 +55,7 @@ void cite_refusals(const struct subject *subject, struct finding *out);
 /* Each sets a finding's summary, evidence and advice. */
 typedef void cause_words(const struct subject *subject, struct finding *out);
 
+void word_cause(const struct subject *subject, enum cause cause, struct finding *out);
 cause_words word_throttled, word_neighbor, word_yielded, word_oversubscribed, word_disk,
     word_remote_fs, word_memory, word_blocked;
 cause_words word_dns_timeouts, word_dns_slow, word_dns_search, word_tcp, word_remote;

@@ -44,6 +44,8 @@ static void add_symptoms(const struct sum *sum, struct arena *arena, struct span
     attrs_set_string(arena, &span->attrs, "runprobe.symptom", gravest);
     if (has_event(span, "runprobe.offcpu.stuck"))
         add_symptom(arena, span, "hung");
+    if (sum->totals[TOTAL_GPU_XIDS] || sum->totals[TOTAL_GPU_ECC_ERRORS])
+        add_symptom(arena, span, "gpu_error");
     if (sum->totals[TOTAL_PROCESS_OOM_KILLS])
         add_symptom(arena, span, "oom_killed");
 }

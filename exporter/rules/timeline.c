@@ -21,7 +21,8 @@ static int64_t clock_ahead_ns(const struct replica *replica, const struct replic
     double made_apart = attrs_number(&replica->sum.facts, created, NAN) -
                         attrs_number(&first->sum.facts, created, NAN);
 
-    if (!replica->ended || !first->ended || !(fabs(made_apart) < (double)NOTICEABLE_SKEW_NS) ||
+    if (!replica->ended || !first->ended || !replica_is_in_step(replica) ||
+        !(fabs(made_apart) < (double)NOTICEABLE_SKEW_NS) ||
         strcmp(attrs_string(&replica->sum.resource, node),
                attrs_string(&first->sum.resource, node)) == 0 ||
         fabs((double)end) < (double)NOTICEABLE_SKEW_NS ||
@@ -71,6 +72,7 @@ static void spread(const struct timeline *timeline, const bool blurred[TIMELINE_
                                     [ROW_WAITING] = stretch->waiting_s};
 
     memcpy(amounts, stretch->cost_s, sizeof(stretch->cost_s));
+    memcpy(&amounts[ROW_ASIDE], stretch->aside_s, sizeof(stretch->aside_s));
     for (int slot = (int)fmin(fmax(from, 0), TIMELINE_SLOTS);
          slot < TIMELINE_SLOTS && slot < to && to > from; slot++) {
         double share = (fmin(to, slot + 1) - fmax(from, slot)) / (to - from);
@@ -92,6 +94,8 @@ int timeline_make(const struct summary *summary, struct timeline *timeline)
         int64_t ahead_ns = timeline->replicas[i].clock_ahead_ns =
             clock_ahead_ns(replica, summary->replicas);
 
+        timeline->replicas[i].is_in_step = replica_is_in_step(replica);
+        timeline->replicas[i].trains = replica_trains(replica);
         start_ns = replica->sum.start_ns - ahead_ns < start_ns ? replica->sum.start_ns - ahead_ns
                                                                : start_ns;
         end_ns = replica->sum.end_ns - ahead_ns > end_ns ? replica->sum.end_ns - ahead_ns : end_ns;

@@ -10,11 +10,18 @@ enum {
 };
 
 /* After one row for each enum cause. */
-enum { ROW_OBSERVED = CAUSE_COUNT, ROW_CPU, ROW_WAITING, TIMELINE_ROWS };
+enum {
+    ROW_OBSERVED = CAUSE_COUNT,
+    ROW_CPU,
+    ROW_WAITING,
+    ROW_ASIDE,
+    TIMELINE_ROWS = ROW_ASIDE + ASIDES
+};
 
 struct replica_timeline {
     float slots[TIMELINE_SLOTS][TIMELINE_ROWS]; /* seconds */
     int64_t clock_ahead_ns;                     /* of its node, taken off its times */
+    bool is_in_step, trains;
 };
 
 struct timeline {

@@ -1,5 +1,5 @@
 # Scores the report's findings against known faults: the host's cases, a guest's, both together, and tests/jobs.
-.PHONY: bench-diagnosis
+.PHONY: bench-diagnosis bench-ranks
 
 DIAGNOSIS = tests/bench/diagnosis.py
 DIAGNOSIS_OUT = $(abspath $(BUILD))/bench-diagnosis
@@ -15,3 +15,8 @@ bench-diagnosis: test-deps job-pythons $(BUILD)/pythons/has-requirements-trainin
 		--guest --runs $(DIAGNOSIS_RUNS) --keep $(DIAGNOSIS_OUT)/guest
 	@/usr/bin/python3 -B $(DIAGNOSIS) --score $(DIAGNOSIS_OUT)/host $(DIAGNOSIS_OUT)/guest
 	@$(VENV)/bin/python -B tests/bench/slow_jobs.py --keep $(DIAGNOSIS_OUT)/jobs $(SLOW_JOBS_FLAGS)
+
+bench-ranks: test-deps job-pythons $(BUILD)/pythons/has-requirements-training
+	@deploy/install-packages.sh tests/e2e/packages.txt
+	@$(MAKE) $(QUIET) all $(WORKLOADS)
+	@$(VENV)/bin/python -uB tests/bench/ranks.py $(RANKS_FLAGS)

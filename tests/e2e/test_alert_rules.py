@@ -40,6 +40,12 @@ def export(name, **labels):
     return series(f"export_{name}_total", runprobe_export_signal="traces", **labels)
 
 
+def gpu_time(state, workload_class="training"):
+    labels = {"k8s_namespace_name": "vision", "runprobe_workload_class": workload_class}
+    return series("runprobe_gpu_time_seconds_total", runprobe_gpu_state=state, **labels)
+
+
+FAULTY = "A GPU on lab/node-1 has memory errors, or is throttled by heat or hardware."
 LAST_READ = series("signal_last_read_seconds", runprobe_signal="dns")
 REQUESTS = series("runprobe_block_duration_seconds_count")
 BACKLOG, WATCH = series("export_backlog_bytes"), series("kubernetes_up")
@@ -109,6 +115,18 @@ FIRING = {
         "dns is no longer read on lab/node-1.",
         runprobe_signal="dns",
     ),
+    "GPUs are idle": Case(
+        {gpu_time("idle"): rising(300), gpu_time("busy"): rising(180)},
+        "RunprobeGpusIdle",
+        "The GPUs that train in vision are idle over half of the time.",
+        {"k8s_namespace_name": "vision"},
+    ),
+    "a GPU's memory fails": firing(
+        "GpuFaulty", {series("runprobe_gpu_errors_total", error_type="ecc"): "_x24 1x35"}, FAULTY
+    ),
+    "a GPU is too hot": firing(
+        "GpuFaulty", {series("runprobe_gpu_throttled_time_seconds_total"): rising(30)}, FAULTY
+    ),
     "the watch is down": firing(
         "PodWatchDown",
         {WATCH: "1x9 0x50"},
@@ -146,6 +164,12 @@ QUIET = {
         up("tcp", runprobe_reason="switched off in the settings"): ZERO,
         series("signal_last_read_seconds", runprobe_signal="tcp"): ZERO,
     },
+    "GPUs are mostly busy": {gpu_time("idle"): rising(180), gpu_time("busy"): rising(300)},
+    "a service's GPUs are idle": {
+        gpu_time("idle", "service"): rising(400),
+        gpu_time("busy", "service"): rising(80),
+    },
+    "a program's own Xid": {series("runprobe_gpu_errors_total", error_type="xid"): ONE},
     "events are sampled": {series("events_limited_total", runprobe_signal="dns"): rising(9000)},
     "only events and names are lost": {
         lost("dns", cause): rising(9000) for cause in ("ring_full", "names_full", "malformed")

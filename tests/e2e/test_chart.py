@@ -231,6 +231,37 @@ def test_a_node_that_lacks_any_label_of_the_canary_gets_the_agent(install):
     ]
 
 
+def test_gpu_nodes_get_nvml_and_claim_no_gpu_and_every_node_one_agent(install):
+    objects = install(canary=CANARY, gpu={"nodeSelector": {"gpu": "yes"}})
+    names = [f"daemonsets/runprobe{suffix}" for suffix in ("", "-gpu", "-canary")]
+
+    def runs_on(name, labels):
+        spec = template(objects, name)["spec"]
+        affinity = spec["affinity"].get("nodeAffinity", {})
+        required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
+        return spec["nodeSelector"].items() <= labels.items() and any(
+            all(labels.get(each["key"]) not in each["values"] for each in term["matchExpressions"])
+            for term in required.get("nodeSelectorTerms", [{"matchExpressions": []}])
+        )
+
+    nodes = [
+        {},
+        {"pool": "a100"},
+        {"gpu": "yes", "pool": "a100"},
+        CANARY["nodeSelector"] | {"gpu": "yes"},
+    ]
+    found = [
+        [n for n in names if runs_on(n, node | {"kubernetes.io/os": "linux"})] for node in nodes
+    ]
+    assert found == [[names[0]], [names[0]], [names[1]], [names[2]]]
+    spec, agent = template(objects, names[1])["spec"], container(objects, names[1])
+    assert (spec["runtimeClassName"], spec["hostPID"]) == ("nvidia", True)
+    assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in agent["env"]
+    assert agent["resources"] == container(objects)["resources"]
+    assert agent["securityContext"] == container(objects)["securityContext"]
+    assert "hostPID" not in template(objects)["spec"]
+
+
 def test_further_privileges_are_opt_in(install):
     security = {"seLinuxOptions": {"type": "spc_t"}, "appArmorProfile": {"type": "Unconfined"}}
     objects = install(privileges=security | {"userStacks": True})

@@ -20,6 +20,7 @@ from e2e.server import free_addresses, program
 from support.block_io import disk_io
 from support.disks import loop_disk
 from support.dns_client import dns_network
+from support.gpus import TOO_HOT, Gpu, Gpus
 from support.node import NODE_NAME, Node, run_node
 from support.paths import CHECKOUT
 from support.scripted_server import Reply, ScriptedServer
@@ -29,7 +30,7 @@ DEPLOY = CHECKOUT / "deploy"
 PATIENCE_S = 180
 QUICKLY = {"OTEL_METRIC_EXPORT_INTERVAL": 500, "OTEL_BSP_SCHEDULE_DELAY": 100}
 DASHBOARD = json.loads((DEPLOY / "grafana/runprobe.json").read_text())
-SELECTOR = re.compile(r"\brunprobe_(?:agent|block)_\w+(?:\{[^}]*\})?")
+SELECTOR = re.compile(r"\brunprobe_(?:agent|block|gpu)_\w+(?:\{[^}]*\})?")
 
 
 def shipped(path):
@@ -68,6 +69,7 @@ class Fleet:
     faulty_backend: Backend
     collected: Route
     scraped: Route
+    gpus: Gpus  # the healthy node's
 
     @property
     def routes(self):
@@ -96,7 +98,9 @@ def fleet(tmp_path_factory):
         backend = enter(Backend())
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_endpoint}
         slow = {"RUNPROBE_EVENTS_SLOW_BLOCK": "1us"}
-        healthy = start_node(stack, folder, "healthy", "--disable", "process", env=env | slow)
+        gpus = Gpus(folder, Gpu("GPU-a", busy=70, reasons=TOO_HOT))
+        own = slow | gpus.env
+        healthy = start_node(stack, folder, "healthy", "--disable", "process", env=env | own)
         env |= {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": backend.url, "RUNPROBE_LIMITS_CGROUPS": 64}
         with mock.patch("support.agent.POD_CAPABILITIES", "-all,+bpf,+perfmon"):
             flags = ("--store-max-size", "1MiB", "--window", "100ms")
@@ -110,6 +114,7 @@ def fleet(tmp_path_factory):
             backend,
             Route(collected, f"healthy/{NODE_NAME}", f"faulty/{NODE_NAME}"),
             Route(scraped, *addresses),
+            gpus,
         )
         # An increase shows only against a sample from before the fault.
         made.expect("runprobe_agent_lost_total")
@@ -124,13 +129,19 @@ def work(fleet):
         client.pod.main.set_cpu_quota(0.1, period_us=10_000)
         network.far.set_rules("input", "tcp flags syn numgen inc mod 2 == 0 drop")
 
+        gpu_job = fleet.healthy.pod().main.spawn("sleep", "600")
+        fleet.gpus.set(0, pid=gpu_job.pid)
+
         def once():
+            fleet.gpus.set(0, ecc_errors=fleet.gpus.all[0].ecc_errors + 1)
             client.resolve("data.example.test")
             client.tcp().close()
             disk_io(client.pod.main, disk.path, "read", 20)
 
         once()
         yield once
+        gpu_job.kill()
+        gpu_job.wait()
         network.end_test()
 
 
@@ -183,7 +194,8 @@ def test_every_series_that_an_alert_reads_exists(route, work):
 
 def test_a_healthy_agent_with_a_signal_switched_off_raises_nothing(route, work):
     def is_quiet():
-        raised = set().union(*map(route.instances, ALERTS.values()))
+        on_agents = [query for name, query in ALERTS.items() if "Gpu" not in name]
+        raised = set().union(*map(route.instances, on_agents))
         return raised <= {route.faulty} and route.healthy in route.instances(switched_off)
 
     switched_off = 'runprobe_agent_signal_up{runprobe_signal="process"} == 0'

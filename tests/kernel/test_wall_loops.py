@@ -1,5 +1,6 @@
 """Which thread is the loop, and the shapes of job that must give no finding."""
 
+import json
 import os
 
 import pytest
@@ -75,13 +76,27 @@ def test_an_idle_server_is_idle(pod_node):
     assert report["wall"]["by"]["idle_s"] >= 1.8
 
 
-def test_of_several_ranks_the_late_one_is_the_pods(pod_node):
+def test_of_several_ranks_the_late_one_is_the_straggler(pod_node):
     _, report = play(pod_node, scene("own_time.ranks"))
 
-    sleeping = finding(report, "sleeping")
-    assert sleeping["seconds"] == pytest.approx(30 * 0.04, rel=0.2)
+    late = finding(report, "straggler")
+    assert late["seconds"] == pytest.approx(90 * 0.04, rel=0.2)
     assert [rank["rank"] for rank in report["replicas"][0]["wall"]["ranks"]] == [0, 1]
-    assert sleeping["rank"] == 1
+    assert (late["rank"], late["cause"]) == (1, "sleeping")
+
+
+@pytest.mark.each_kernel
+def test_ranks_have_their_launchers_numbers_and_no_other_variable_is_kept(pod_node):
+    """The first variable is as long as the pieces that are read, and its rest looks like a rank."""
+    before = ["PAD=" + "x" * 251 + "RANK=5", "TOKEN=s3cr3t", *(f"V{n}=RANK=1" for n in range(500))]
+    rank = " ".join(scene("own_time.work"))
+    launch = f'for n in 17 9; do env -i "$@" MY_RANK=3 PMI_RANK=$n {rank} & done; wait'
+    pod = pod_node.pod()
+    pod.main.run("sh", "-c", launch, "sh", *before)
+    report = pod.finish()
+
+    assert {9, 17} <= {rank["rank"] for rank in report["replicas"][0]["wall"]["ranks"]}
+    assert "s3cr3t" not in json.dumps(pod.spans()) + pod_node.agent.log
 
 
 def test_threads_that_fit_their_cpus_are_not_too_many_beside_neighbours(pod_node):

@@ -184,13 +184,19 @@ def spun_loader(seconds):
     polled_loader(seconds, 0)
 
 
-def loader_of_a_gpu(seconds):
+def loader_of_a_gpu(seconds, count=40):
     """The loop uses next to no CPU time, as a launcher does."""
     batches, wait = start_loader(seconds), ctypes.CDLL(os.environ["STAND_IN_CUDA"]).sleep_for
-    for _ in range(40):
+    for _ in range(int(count)):
         wait(ctypes.c_long(30_000))
         with stopwatch():
             batches.get()
+
+
+def waits_for_a_gpu():
+    wait = ctypes.CDLL(os.environ["STAND_IN_CUDA"]).sleep_for
+    for _ in range(1000):
+        wait(ctypes.c_long(100_000))
 
 
 def tools():
@@ -230,7 +236,7 @@ def ranks():
     meeting = FORK.Barrier(2)
 
     def rank(pause):
-        for _ in range(30):
+        for _ in range(90):
             compute(0.03)
             time.sleep(pause)
             meeting.wait()

@@ -49,10 +49,10 @@ class Pod:
     def metric(self, name, **labels):
         return self.node.agent.metric(name, k8s_namespace_name=self.namespace, **labels)
 
-    def finish(self):
+    def finish(self, exit_code=0):
         """Ends the pod, waits for its last window, and returns its run's JSON report."""
         self.cgroup.kill_all()
-        self.node.api.put(finished(self.manifest))
+        self.node.api.put(finished(self.manifest, exit_code))
 
         def last_window_is_stored():
             return any(

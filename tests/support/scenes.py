@@ -10,7 +10,7 @@ import pytest
 from support.guest import GUEST
 from support.paths import BUILD, CHECKOUT
 
-LIBCUDA = BUILD / "obj/tests/kernel/libcuda.so.1"
+LIBCUDA = BUILD / "obj/tests/stand_ins/libcuda.so.1"
 
 
 def scene(name, *arguments, python=sys.executable):

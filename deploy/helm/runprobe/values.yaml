@@ -68,6 +68,15 @@ canary:
   # Merged over `config`.
   config: {}
 
+# Nodes with all of these labels, such as {nvidia.com/gpu.present: "true"}, run an agent that has
+# NVML and the host's pids in place of the first. It claims no GPU. See docs/gpus.md.
+gpu:
+  nodeSelector: {}
+  # Of NVIDIA's container runtime. Empty where that is the nodes' default.
+  runtimeClassName: nvidia
+  # To see MIG slices. Adds SYS_ADMIN, without which that runtime does not show them.
+  mig: false
+
 podLabels: {}
 podAnnotations: {}
 

@@ -59,10 +59,11 @@ static json_t *describe_object(const struct settings *settings, const json_t *ob
     }
     if (pod_from_json(object, &rules, &pod) < 0)
         return json_object();
-    return json_pack("{ss ss ss ss ss ss ss si si ss}", "id", run->id, "platform", run->platform,
-                     "name", run->name, "project", run->project, "owner", run->owner, "kind",
-                     run->kind, "role", run->role, "index", run->index, "replicas",
-                     run->replica_count, "class", pod.workload_class);
+    return json_pack("{ss ss ss ss ss ss ss si si ss so*}", "id", run->id, "platform",
+                     run->platform, "name", run->name, "project", run->project, "owner", run->owner,
+                     "kind", run->kind, "role", run->role, "index", run->index, "replicas",
+                     run->replica_count, "class", pod.workload_class, "apart",
+                     run->is_apart ? json_true() : NULL);
 }
 
 int main(int argc, char **argv)

@@ -81,6 +81,18 @@ def test_a_platform_that_is_off_leaves_its_pods_to_the_rest(read):
     assert "slurm" not in settings["platforms"]
 
 
+def test_a_ray_jobs_submitter_is_no_run(read):
+    submitter, job = pod_of(CASES["batch"][0]), pod_of(CASES["batch"][0])
+    submitter["spec"]["containers"][0]["env"] = [{"name": "RAY_JOB_SUBMISSION_ID", "value": "a-1"}]
+    assert [pod["platform"] for pod in read("", submitter, job)[1:]] == ["", "batch"]
+
+
+def test_a_rule_says_which_pods_stand_apart(read):
+    pods = [polyaxon_pod(RUN, "n", labels={"tier": tier}) for tier in ("export", "learner")]
+    _, *found = read("platforms: {polyaxon: {apart: tier=export}}", *pods)
+    assert [pod.get("apart") for pod in found] == [True, None]
+
+
 OWN = """
 platforms:
   acme:

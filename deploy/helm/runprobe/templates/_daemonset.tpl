@@ -1,11 +1,11 @@
 {{/*
-A ConfigMap and a DaemonSet: the agent, its canary, or balance. It takes
+A ConfigMap and a DaemonSet: the agent, its canary, its twin for GPU nodes, or balance. It takes
   root, component, config, image, resources, args, capabilities
   account       the component whose ServiceAccount it uses
   nodeSelector  the labels that a node must have
-  notOn         labels: a node that has them all is left out
+  notOn         sets of labels: a node that has all of one set is left out
   rivals        the components that must never share a node
-  readyPath, hostPID, writesCgroups, keepsState, scraped
+  readyPath, hostPID, runtimeClass, env, writesCgroups, keepsState, scraped
 */}}
 {{- define "runprobe.daemonSet" -}}
 {{- $values := .root.Values -}}
@@ -33,6 +33,9 @@ spec:
       {{- include "runprobe.podBasics" .root | nindent 6 }}
       serviceAccountName: {{ include "runprobe.objectName" (dict "root" .root "component" .account) }}
       priorityClassName: {{ $values.priorityClass.existing | default (include "runprobe.clusterName" .root) | quote }}
+      {{- with .runtimeClass }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       {{- if .hostPID }}
       hostPID: true
       {{- end }}
@@ -67,6 +70,9 @@ spec:
             {{- end }}
             {{- end }}
             {{- include "runprobe.otelEnv" $values.otel | trim | nindent 12 }}
+            {{- range $name, $value := .env }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- end }}
             {{- with $values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -151,18 +157,21 @@ securityContext:
 {{- end -}}
 
 {{- define "runprobe.affinity" -}}
-{{- $always := .root.Values.nodeExpressions -}}
-{{- $terms := list -}}
-{{- range $key, $value := .notOn -}}
-{{- $differs := dict "key" $key "operator" "NotIn" "values" (list $value) -}}
-{{- $terms = append $terms (dict "matchExpressions" (append $always $differs)) -}}
+{{- $terms := list .root.Values.nodeExpressions -}}
+{{- range $labels := compact (.notOn | default list) -}}
+{{- $narrower := list -}}
+{{- range $term := $terms }}{{ range $key, $value := $labels -}}
+{{- $narrower = append $narrower (append $term (dict "key" $key "operator" "NotIn" "values" (list $value))) -}}
+{{- end }}{{ end -}}
+{{- $terms = $narrower -}}
 {{- end -}}
-{{- if and $always (not $terms) }}{{ $terms = list (dict "matchExpressions" $always) }}{{ end -}}
-{{- with $terms }}
+{{- with compact $terms }}
 nodeAffinity:
   requiredDuringSchedulingIgnoredDuringExecution:
     nodeSelectorTerms:
-      {{- toYaml . | nindent 6 }}
+      {{- range . }}
+      - matchExpressions: {{ toJson . }}
+      {{- end }}
 {{- end }}
 {{- with .rivals }}
 # When a node changes hands, the new pod waits until the old one is gone.
