@@ -31,7 +31,7 @@
         }                                                                                          \
     } while (0)
 
-enum { SIM_PODS = 1024, MOST_BYTES = 3000000, MOST_SPANS = 10000 };
+enum { SIM_PODS = 1024, SIM_RANKS = 8, MOST_BYTES = 3000000, MOST_SPANS = 10000 };
 
 struct trace_size {
     uint64_t bytes, spans;
@@ -183,7 +183,7 @@ static inline void sim_add_node(struct sim *sim, int index)
         .traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
         .run = {SIM_RUN_ID, "polyaxon", "pretrain-large", "language", "acme", "pytorchjob",
                 "worker", index, sim->replica_count},
-        .gpus = 8,
+        .gpus = SIM_RANKS,
         .rdma_devices = 8,
         .exit_code = -1,
         .created_ns = SIM_START,
@@ -289,6 +289,10 @@ static inline void sim_add_wall(struct sim *sim, struct wall *wall)
                      i);
         wall_add_row(wall, &row);
     }
+    for (int i = 0; !sim->quiet && i < SIM_RANKS * WALL_CLASSES / 4; i++)
+        rank_times_add(&wall->ranks, i % SIM_RANKS, i / SIM_RANKS,
+                       sim_random(sim) % sim->window_ns / 4);
+    wall->lead_ns = sim_random(sim) % sim->window_ns / 4;
     wall->ticks = sim->window_ns >> 26;
     wall->saw_python = true;
 }
@@ -297,6 +301,8 @@ static inline void sim_measure(struct sim *sim, struct window *window)
 {
     for (int total = 0; total < TOTAL_COUNT; total++) {
         uint64_t amount = sim_random(sim) % sim->window_ns + 1;
+        /* So that none of the pod's GPUs is left unused. */
+        amount += total == TOTAL_GPU_UNKNOWN ? SIM_RANKS * sim->window_ns : 0;
         window->measures.totals[total] = amount;
         sim->totals[total] += amount;
     }

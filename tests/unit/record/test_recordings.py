@@ -36,4 +36,6 @@ def test_digests_lead_to_the_same_conclusion_as_windows(tmp_path):
     assert long["findings"][0]["advice"] == once["findings"][0]["advice"]
     assert long["verdict"]["lost_s"] == pytest.approx(times * once["verdict"]["lost_s"], rel=0.02)
     for group, totals in once["totals"].items():
-        assert long["totals"][group] == pytest.approx({k: times * v for k, v in totals.items()})
+        assert long["totals"][group] == pytest.approx(
+            {k: v and times * v for k, v in totals.items()}
+        )
