@@ -62,7 +62,7 @@ const struct setting settings_table[] = {
      .placeholder = "DURATION", .help = "the time that one span covers"},
     {.flag = "disable", .commands = AGENT | EXEC | CHECK, .variable = "RUNPROBE_DISABLE",
      .key = "signals", FIELD(SIGNALS, signal_enabled),
-     .placeholder = "SIGNAL[,SIGNAL]", .help = "switch off dns, tcp, offcpu, block, process or wall"},
+     .placeholder = "SIGNAL[,SIGNAL]", .help = "switch off dns, tcp, offcpu, block, process, wall or gpu"},
     {.flag = "user-stacks", .commands = AGENT | EXEC, .variable = "RUNPROBE_USER_STACKS",
      .key = "user_stacks", FIELD(BOOL, user_stacks), .help = "add user-space stacks to slow waits"},
     {.flag = "name-foreign-neighbors", .commands = AGENT | EXEC,

@@ -26,6 +26,7 @@ struct replica {
     bool ended;
     struct yield yielded; /* all of them together */
     struct contacts contacts;
+    const char *addresses; /* of its facts, once the summary is finished */
     struct timed_costs *stretches;
     size_t stretch_count;
 };

@@ -60,6 +60,7 @@ void summary_finish(struct summary *summary)
         struct replica *replica = &summary->replicas[i];
 
         ended &= replica->ended;
+        replica->addresses = attrs_string(&replica->sum.facts, "runprobe.pod.addresses");
         sum_add(sum, &replica->sum);
         rank_breakdowns(&replica->sum);
         replica_sort_stretches(replica);

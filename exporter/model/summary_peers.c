@@ -26,12 +26,10 @@ static struct contact contact_of(const struct summary *summary, const struct rep
 
 static bool has_address(const struct replica *replica, const char *address)
 {
-    char padded[128], wanted[128];
-
-    snprintf(wanted, sizeof(wanted), " %s ", address);
-    snprintf(padded, sizeof(padded), " %s ",
-             attrs_string(&replica->sum.facts, "runprobe.pod.addresses"));
-    return strstr(padded, wanted);
+    for (const char *at = replica->addresses; (at = strstr(at, address)); at++)
+        if ((at == replica->addresses || at[-1] == ' ') && strchr(" ", at[strlen(address)]))
+            return true;
+    return false;
 }
 
 /* A pod has its address before its first container starts. Negative if they do not overlap. */
@@ -64,9 +62,11 @@ const struct replica *summary_peer_replica(const struct summary *summary,
     strip_port(peer, address);
     for (size_t i = 0; address[0] && i < summary->replica_count; i++) {
         const struct replica *replica = &summary->replicas[i];
-        double seconds = held_s(replica, contact.first_start_ns, contact.end_ns);
+        double seconds = has_address(replica, address)
+                             ? held_s(replica, contact.first_start_ns, contact.end_ns)
+                             : 0;
 
-        if (seconds <= 0 || !has_address(replica, address))
+        if (seconds <= 0)
             continue;
         held_at_first |= held_s(replica, contact.first_start_ns, contact.first_end_ns) > 0;
         longest = seconds > longest_s ? replica : longest;

@@ -55,20 +55,18 @@ static double total_s(const struct sum *sum, int total)
     return seconds_of(sum->totals[total]);
 }
 
-/* The time of a phase, on each of its GPUs, as far as they were idle. */
+/* The time of a phase, on each of its GPUs, as far as they were idle. Imports precede their use. */
 static void add_reasons(const struct sum *sum, double idle_s[REASONS])
 {
     double unused_s = total_s(sum, TOTAL_GPU_UNUSED), used_idle_s = total_s(sum, TOTAL_GPU_IDLE);
     double gpus = (sum_gpu_time_s(sum) + unused_s) / fmax(seconds_of(sum->observed_ns), 1e-9);
 
     for (size_t i = 0; i + 1 < REASONS; i++) {
-        double seconds = gpus * total_s(sum, TOTAL_PHASE + reasons[i].phase);
-        double before_use_s = reasons[i].phase == PHASE_IMPORT ? fmin(seconds, unused_s) : 0;
+        double *left_s = reasons[i].phase == PHASE_IMPORT ? &unused_s : &used_idle_s;
+        double seconds = fmin(gpus * total_s(sum, TOTAL_PHASE + reasons[i].phase), *left_s);
 
-        seconds = fmin(seconds - before_use_s, used_idle_s);
-        unused_s -= before_use_s;
-        used_idle_s -= seconds;
-        idle_s[i] += before_use_s + seconds;
+        *left_s -= seconds;
+        idle_s[i] += seconds;
     }
     idle_s[REASONS - 1] += unused_s;
 }
