@@ -40,6 +40,7 @@ INCLUDES_cli := $(filter-out cli,$(LAYERS))
 PROTOS := $(sort $(wildcard proto/*.proto))
 PROTO_SOURCES := $(PROTOS:proto/%.proto=$(BUILD)/gen/proto/%.pb-c.c)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
+SYSCALL_LIST := $(BUILD)/gen/syscall_list.h
 # Sorted, since a wildcard's order follows the locale.
 sources = $(sort $(if $(filter mapping,$1),$(wildcard mapping/*.c),\
 	$(filter-out %/main.c,$(wildcard exporter/$1/*.c))))
@@ -87,6 +88,7 @@ $1/lib%.a:
 	@rm -f $$@
 	$$(AR) rcs $$@ $$^
 $(call objects,probe,$1): | $(SKELETONS)
+$1/exporter/model/syscall_names.o: $(SYSCALL_LIST)
 $1/exporter/render/html_page.o: exporter/render/html.css exporter/render/flame.js
 -include $(shell find $1 -name '*.d' 2>/dev/null)
 endef
@@ -95,6 +97,12 @@ $(eval $(call flavour,$(BUILD)/obj,$$(CC) $$(CFLAGS)))
 $(BUILD)/gen/proto/%.pb-c.c: proto/%.proto $(PROTOS)
 	@mkdir -p $(@D)
 	protoc-c --c_out=$(BUILD)/gen $<
+
+# arm64's header has two more names of that form, which are no calls.
+$(SYSCALL_LIST):
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -E -dM -include asm/unistd.h -x c /dev/null | LC_ALL=C sort | sed -n \
+		'/__NR_\(syscalls\|arch_specific_syscall\) /d; s/^#define __NR_\([a-z0-9_]*\) .*/CALL(\1)/p' > $@
 
 # Linking through bpftool drops the DWARF and keeps the BTF.
 $(BUILD)/gen/bpf/%.skel.h: bpf/%.bpf.c $(wildcard bpf/*.h)

@@ -32,17 +32,7 @@ BPF_TABLE(histories, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cpu_history, 1, 0)
 BPF_TABLE(throttle_clocks, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 8192, 0);
 BPF_TABLE(throttled_at, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 4096, 0);
 
-/* The id of the nearest listed cgroup at or above this one, or 0. */
-static __noinline __u64 workload_of(struct cgroup *cgroup)
-{
-    for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
-        __u64 id = BPF_CORE_READ(cgroup, kn, id);
-        if (bpf_map_lookup_elem(&workloads, &id))
-            return id;
-        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
-    }
-    return 0;
-}
+#include "bpf/workload.bpf.h"
 
 static __always_inline void end_turn(struct cpu_history *cpu, struct cgroup *cgroup, __u64 now)
 {

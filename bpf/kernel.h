@@ -109,6 +109,9 @@ struct pt_regs {
 #define THREAD_SP thread.cpu_context.sp
 #define SYSCALL_NUMBER syscallno
 #define FIRST_ARGUMENT orig_x0
+#define SECOND_ARGUMENT regs[1]
+#define FOURTH_ARGUMENT regs[3]
+#define IS_32_BIT(task) ((task)->thread_info.flags >> 22 & 1)
 #define INSTRUCTION_POINTER pc
 #else
 struct thread_struct {
@@ -116,11 +119,14 @@ struct thread_struct {
     unsigned long fsbase;
 };
 struct pt_regs {
-    unsigned long di, orig_ax, ip, sp;
+    unsigned long di, si, r10, orig_ax, ip, sp;
 };
 #define THREAD_SP thread.sp
 #define SYSCALL_NUMBER orig_ax
 #define FIRST_ARGUMENT di
+#define SECOND_ARGUMENT si
+#define FOURTH_ARGUMENT r10
+#define IS_32_BIT(task) ((task)->thread_info.status & 2)
 #define INSTRUCTION_POINTER ip
 #endif
 
@@ -185,7 +191,26 @@ struct mm_struct {
     unsigned long env_start, env_end;
 };
 
+struct thread_info {
+    unsigned long flags;
+    __u32 status; /* x86 */
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct cred {
+    kuid_t uid, euid;
+};
+
+struct linux_binprm {
+    const char *filename;
+};
+
 struct task_struct {
+    struct thread_info thread_info;
+    const struct cred *cred;
     sigset_t blocked;
     struct sigpending pending;
     unsigned int __state;
@@ -229,6 +254,7 @@ struct super_block {
 
 struct inode {
     unsigned short i_mode;
+    unsigned int i_nlink;
     struct super_block *i_sb;
 };
 
@@ -373,6 +399,7 @@ struct sock {
     struct sock_common __sk_common;
     struct sk_buff_head sk_receive_queue;
     int sk_err;
+    unsigned long sk_max_pacing_rate;
     struct sock_cgroup_data sk_cgrp_data;
 };
 
@@ -405,6 +432,7 @@ struct tcp_sock {
     __u32 lsndtime, rcv_wup, copied_seq;
     __u64 tcp_wstamp_ns; /* when it last sent anything */
     __u8 nonagle : 4;
+    __u8 bpf_sock_ops_cb_flags;
     __u32 total_retrans;
     __u32 packets_out;
     __u32 srtt_us; /* times 8 */

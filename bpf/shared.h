@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #define COMM_SIZE 16
+#define PARTY_LABEL_SIZE 48
 #define TALLY_VALUES 6
 
 /* Bucket i ends at 2^(i - 18) seconds, inclusive: from 3.8 us to 64 s, then one for the rest. */
@@ -65,7 +66,7 @@ struct party_key {
 
 struct party_total {
     __u64 amount;
-    char label[COMM_SIZE];
+    char label[PARTY_LABEL_SIZE];
 };
 
 struct event_header {

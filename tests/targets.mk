@@ -95,7 +95,7 @@ INCLUDES = $(foreach layer,$(LAYERS),$(layer)=$(subst $(space),$(comma),$(INCLUD
 LINTED = $(C_FILES)
 
 lint: test-deps
-	@$(MAKE) $(QUIET) $(PROTO_SOURCES) $(SKELETONS)
+	@$(MAKE) $(QUIET) $(PROTO_SOURCES) $(SKELETONS) $(SYSCALL_LIST)
 	@clang-format --dry-run --Werror $(C_FILES)
 	@$(VENV)/bin/python -B tests/lint/includes.py $(INCLUDES)
 	@$(MAKE) $(QUIET) -k all $(addprefix tidy/,$(filter %.c,$(LINTED)))

@@ -165,3 +165,15 @@ groups:
         annotations:
           summary: "A GPU on {{ $labels.instance }} has memory errors, or is throttled by heat or hardware."
           runbook: docs/runbooks.md#runprobegpufaulty
+
+      # The node's own daemons mount, and load BPF programs, all day.
+      - alert: RunprobeNotableAct
+        expr: |
+          group by (k8s_namespace_name, runprobe_activity_kind) (
+            runprobe_activity_notable_total{runprobe_workload_class!~"system|unknown|other|"} > 0
+          )
+        labels:
+          severity: info
+        annotations:
+          summary: "A run in {{ $labels.k8s_namespace_name }} did something notable: {{ $labels.runprobe_activity_kind }}."
+          runbook: docs/runbooks.md#runprobenotableact

@@ -21,7 +21,7 @@ static bool is_ready(void *context)
 {
     const struct recorder *recorder = context;
 
-    for (int i = 0; i < KERNEL_SIGNALS; i++)
+    for (int i = 0; i < USUAL_SIGNALS; i++)
         if (!probes_why_off(recorder->probes)[i])
             return true;
     return false;

@@ -109,8 +109,9 @@ void health_add_metrics(const struct health_subject *subject, struct arena *aren
     put(&out, &build_info, 1,
         LABELS("runprobe.version", RUNPROBE_VERSION, "runprobe.libbpf.version",
                probes_libbpf_version(), "runprobe.kernel.version", system.release));
-    for (int i = 0; i < (probes_have_nvml(subject->probes) ? SIGNAL_COUNT : KERNEL_SIGNALS); i++)
-        put_signal(&out, subject->probes, i);
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (probes_expect(subject->probes, i))
+            put_signal(&out, subject->probes, i);
     if (subject->attribution->tree)
         put_attribution(&out, subject);
     if (subject->watch)

@@ -7,7 +7,7 @@
 #include "mapping/pod_watch.h"
 
 /* Their share of limits.series, with target_info. */
-enum { HEALTH_MAX_SERIES = 180 };
+enum { HEALTH_MAX_SERIES = 210 };
 
 struct health_subject {
     const struct probes *probes;

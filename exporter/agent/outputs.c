@@ -45,7 +45,8 @@ static enum privacy allowed_by(const struct settings *settings)
 {
     return PRIVACY_OPEN | (settings->collect_dns_names ? PRIVACY_DNS_NAMES : 0) |
            (settings->collect_addresses ? PRIVACY_ADDRESSES : 0) |
-           (settings->collect_stacks ? PRIVACY_STACKS : 0);
+           (settings->collect_stacks ? PRIVACY_STACKS : 0) |
+           (settings->collect_paths ? PRIVACY_PATHS : 0);
 }
 
 /* On the writer's thread. */
@@ -182,8 +183,8 @@ void outputs_emit_window(void *context, struct window *window)
     if (!letter)
         return;
     const struct window_context made = {
-        &outputs->resource, outputs->why_off,     url,
-        letter->run,        letter->span.span_id, outputs->why_no_frames};
+        &outputs->resource,     outputs->why_off,           url, letter->run, letter->span.span_id,
+        outputs->why_no_frames, outputs->settings->syscalls};
     run_url(url, sizeof(url), outputs->settings->polyaxon_url, &window->pod->run);
     window_to_span(window, &made, &letter->arena, &letter->span);
     letter->is_window = true;

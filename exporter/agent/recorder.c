@@ -220,9 +220,11 @@ void probe_options_from_settings(const struct settings *settings, const char *ro
         .user_stacks = settings->user_stacks && settings->collect_stacks,
         .withholds_frames = !settings->collect_stacks,
         .phase_rules = settings->phase_rules,
+        .syscalls = settings->syscalls,
     };
     for (int i = 0; i < SIGNAL_COUNT; i++)
         ret_options->enabled[i] = settings->signal_enabled[i];
+    ret_options->enabled[SIGNAL_SYSCALLS] &= settings->syscalls != NULL;
 }
 
 int recorder_attach(struct recorder *recorder, struct error *error)
@@ -281,14 +283,14 @@ static void log_signals_that_are_off(const struct recorder *recorder)
     const char *shared = NULL;
     bool same = true;
 
-    for (int i = 0; i < KERNEL_SIGNALS; i++) {
+    for (int i = 0; i < USUAL_SIGNALS; i++) {
         shared = shared ?: enabled[i] ? why_off[i] : NULL;
         same &= !enabled[i] || (why_off[i] && strcmp(why_off[i], shared) == 0);
     }
     if (shared && same)
         log_warn("every signal is off: %s", shared);
-    for (int i = 0; !same && i < KERNEL_SIGNALS; i++)
-        if (why_off[i] && enabled[i])
+    for (int i = 0; !same && i < SIGNAL_GPU; i++)
+        if (why_off[i] && enabled[i] && probes_expect(recorder->probes, i))
             log_warn("%s is off: %s", signal_name(i), why_off[i]);
 }
 

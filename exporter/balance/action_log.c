@@ -3,17 +3,25 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "exporter/base/text.h"
 #include "exporter/model/window.h"
 
 #define NEVER_S 1e9
 
 enum { MOST_SPANS = 512, ASSUMED_REPLICAS = 64, DOUBLINGS = 16 };
 
+static bool stands(const struct action_log *log)
+{
+    return log->restrained || log->rations;
+}
+
 static void count_time(struct action_log *log, uint64_t now_ns)
 {
-    if (!log->restrained)
+    if (!stands(log))
         return;
-    log->restrained_ns += now_ns - log->end_ns;
+    for (int i = 0; i < RATIONS; i++)
+        log->rationed_ns[i] += log->rations >> i & 1 ? now_ns - log->end_ns : 0;
+    log->restrained_ns += log->restrained ? now_ns - log->end_ns : 0;
     log->quota_ns += log->by_quota ? now_ns - log->end_ns : 0;
     log->end_ns = now_ns;
 }
@@ -44,6 +52,13 @@ void action_log_set_restraint(struct action_log *log, const struct restraint *re
     log->by_quota = restraint->quota_cores > 0;
 }
 
+void action_log_set_ration(struct action_log *log, enum resource resource, bool is_active,
+                           uint64_t now_ns)
+{
+    reach(log, now_ns);
+    log->rations = (log->rations & ~(1U << resource)) | (unsigned)is_active << resource;
+}
+
 /* A quarter of a pod's spans come at once. Then the gap grows from a minute to some weeks. */
 static double least_gap_s(const struct action_log *log, const struct run_identity *run)
 {
@@ -64,7 +79,7 @@ bool action_log_is_due(const struct action_log *log, const struct action_subject
 {
     uint64_t gap_ns = now_ns - log->last_span_ns;
 
-    return (log->event_count || (log->restrained && gap_ns >= subject->window_ns)) &&
+    return (log->event_count || (stands(log) && gap_ns >= subject->window_ns)) &&
            seconds_of(gap_ns) >= least_gap_s(log, &subject->pod->run);
 }
 
@@ -85,6 +100,9 @@ static void add_event(const struct action *action, const struct action_subject *
     attrs_set_string(arena, &event->attrs, "runprobe.balance.other_class", action->other_class);
     if (action->quota_cores > 0)
         attrs_set_double(arena, &event->attrs, "runprobe.balance.quota_cores", action->quota_cores);
+    if (action->limit_bytes)
+        attrs_set_int(arena, &event->attrs, "runprobe.balance.limit_bytes",
+                      (int64_t)action->limit_bytes);
     if (action->wait_ns)
         attrs_set_double(arena, &event->attrs, "runprobe.balance.wait_s",
                          seconds_of(action->wait_ns));
@@ -93,6 +111,15 @@ static void add_event(const struct action *action, const struct action_subject *
 static void put_restraint(const struct action_log *log, const struct action_subject *subject,
                           struct arena *arena, struct attrs *attrs)
 {
+    char ongoing[32] = "";
+
+    for (int i = 0; i < RATIONS; i++) {
+        if (log->rationed_ns[i])
+            attrs_set_double(arena, attrs, ration_key(i), seconds_of(log->rationed_ns[i]));
+        if (log->rations >> i & 1)
+            SAY_MORE(ongoing, "%s%s", ongoing[0] ? "," : "", resource_name(i));
+    }
+    attrs_set_string(arena, attrs, "runprobe.balance.ongoing_limits", ongoing[0] ? ongoing : NULL);
     attrs_set_double(arena, attrs, "runprobe.balance.restrained_s", seconds_of(log->restrained_ns));
     attrs_set_double(arena, attrs, "runprobe.balance.quota_s", seconds_of(log->quota_ns));
     attrs_set_string(arena, attrs, "runprobe.balance.ongoing",
@@ -124,14 +151,15 @@ void action_log_to_span(struct action_log *log, const struct action_subject *sub
     for (size_t i = 0; i < log->event_count; i++)
         add_event(&log->events[i], subject, wall_offset_ns, arena, span);
 
-    uint64_t open_ns = log->restrained ? now_ns : 0;
+    uint64_t open_ns = stands(log) ? now_ns : 0;
     *log = (struct action_log){.start_ns = open_ns,
                                .end_ns = open_ns,
                                .restrained = log->restrained,
                                .by_quota = log->by_quota,
+                               .rations = log->rations,
                                .spans = log->spans + 1,
                                .last_span_ns = now_ns};
-    if (log->restrained)
+    if (stands(log))
         attrs_set_double(arena, &span->attrs, "runprobe.balance.next_span_s",
                          fmax(least_gap_s(log, &pod->run), seconds_of(subject->window_ns)));
 }

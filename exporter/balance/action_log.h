@@ -17,6 +17,7 @@ struct action {
     const char *other_class; /* of the workload on the other side */
     double quota_cores;
     uint64_t wait_ns; /* the wait that began the restraint */
+    uint64_t limit_bytes;
 };
 
 /* Starts as {0}. */
@@ -25,8 +26,9 @@ struct action_log {
     size_t event_count;
     uint32_t dropped_events;
     uint64_t start_ns, end_ns; /* of what is not yet in a span; 0 if there is nothing */
-    uint64_t restrained_ns, quota_ns;
+    uint64_t restrained_ns, quota_ns, rationed_ns[RATIONS];
     bool restrained, by_quota;
+    unsigned rations; /* a bit for each that stands */
     uint64_t spans, last_span_ns;
 };
 
@@ -42,6 +44,8 @@ void action_log_add(struct action_log *log, const struct action *action);
 /* For one that yields: its restraint from now on. */
 void action_log_set_restraint(struct action_log *log, const struct restraint *restraint,
                               uint64_t now_ns);
+void action_log_set_ration(struct action_log *log, enum resource resource, bool is_active,
+                           uint64_t now_ns);
 bool action_log_is_due(const struct action_log *log, const struct action_subject *subject,
                        uint64_t now_ns);
 /* Moves what it holds into a span that has its resource already. The ids are the caller's. */

@@ -1,12 +1,18 @@
 #include "exporter/balance/actuator.h"
 
 #include <fts.h>
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "exporter/base/text.h"
+
 /* With the usual 100 ms, a restrained job would run in lumps long enough to delay requests. */
 enum { SHORT_PERIOD_US = 10000, LEAST_QUOTA_US = 1000 };
+
+/* The writer of memory.high does the reclaiming, and must not be kept long. */
+enum { MIB = 1 << 20, LONGEST_RECLAIM_BYTES = 256 * MIB };
 
 DEFINE_AUTO(FTS *, fts_close)
 
@@ -15,12 +21,15 @@ static enum knob weight_knob(const struct knobs *knobs)
     return knobs->v1 ? KNOB_SHARES : KNOB_WEIGHT;
 }
 
-int actuator_check(const struct knobs *knobs, const char *cgroup, bool to_write,
-                   struct error *error)
+int actuator_check(const struct knobs *knobs, const char *cgroup, enum resource resource,
+                   bool to_write, struct error *error)
 {
+    enum knob knob = resource == RESOURCE_IO       ? KNOB_IO_MAX
+                     : resource == RESOURCE_MEMORY ? KNOB_MEMORY_HIGH
+                                                   : weight_knob(knobs);
     char path[2 * PATH_MAX];
 
-    snprintf(path, sizeof(path), "%s%s/%s", knobs->mount, cgroup, knob_files[weight_knob(knobs)]);
+    snprintf(path, sizeof(path), "%s%s/%s", knobs->mount, cgroup, knob_files[knob]);
     if (eaccess(path, to_write ? W_OK : R_OK) == 0)
         return 0;
     if (errno != ENOENT)
@@ -28,10 +37,14 @@ int actuator_check(const struct knobs *knobs, const char *cgroup, bool to_write,
             error, -errno,
             "cannot write %s: %s; run as root, with the cgroup tree mounted read-write", path,
             strerror(errno));
-    return error_set(error, -ENOENT, "there is no %s; %s", path,
-                     knobs->v1 ? "on this hybrid host the workload must be at the same path in the "
-                                 "v1 cpu tree"
-                               : "write +cpu to its parent's cgroup.subtree_control");
+    if (knobs->v1)
+        return error_set(error, -ENOENT,
+                         "there is no %s; on this hybrid host the workload must be at the same "
+                         "path in the v1 cpu tree",
+                         path);
+    return error_set(error, -ENOENT,
+                     "there is no %s; write +%s to its parent's cgroup.subtree_control", path,
+                     resource_name(resource));
 }
 
 /* -1 for "max", and for a knob that cannot be read. */
@@ -142,4 +155,41 @@ int actuator_set(struct knobs *knobs, const char *cgroup, const struct cpu_setti
     if (result < 0 || setting->quota_cores <= 0)
         return result;
     return (knobs->v1 ? set_v1_quota : set_v2_quota)(knobs, cgroup, setting->quota_cores, error);
+}
+
+/* `own` is a number, or "max". */
+static uint64_t at_most(uint64_t wanted, const char *own)
+{
+    return MIN(wanted, strtoull(own, NULL, 10) ?: UINT64_MAX);
+}
+
+int actuator_limit_io(struct knobs *knobs, const char *cgroup, const char *device,
+                      uint64_t bytes_per_s, struct error *error)
+{
+    char reads[24] = "", writes[24] = "", requests[64] = "";
+    struct knob_value value = {""};
+
+    knob_original_of_device(knobs, cgroup, device, &value);
+    sscanf(value.text, "%*s rbps=%23s wbps=%23s %63[^\n]", reads, writes, requests);
+    if (bytes_per_s)
+        SAY(value.text, "%.15s rbps=%" PRIu64 " wbps=%" PRIu64 " %.48s", device,
+            at_most(bytes_per_s, reads), at_most(bytes_per_s, writes), requests);
+    return knob_change(knobs, cgroup, KNOB_IO_MAX, value.text, error);
+}
+
+/* memory.high never kills, and above all that is not cache it throttles nothing for long. */
+int actuator_limit_cache(struct knobs *knobs, const char *cgroup, const struct memory_gauge *now,
+                         uint64_t bytes, struct error *error)
+{
+    uint64_t high = growth(now->cache_bytes, now->bytes) +
+                    MAX(bytes, growth(LONGEST_RECLAIM_BYTES, now->cache_bytes));
+    const struct journal_entry *entry = journal_find(&knobs->journal, cgroup, KNOB_MEMORY_HIGH);
+    uint64_t last = entry ? strtoull(entry->current, NULL, 10) : 0;
+    struct knob_value original = {""};
+
+    /* Each new value is a write of the journal. */
+    high = last >= high && last - high <= bytes / 4 + MIB ? last : roundup(high + bytes / 8, MIB);
+    knob_original(knobs, cgroup, KNOB_MEMORY_HIGH, &original);
+    return change_number(knobs, cgroup, KNOB_MEMORY_HIGH, (long long)at_most(high, original.text),
+                         error);
 }

@@ -4,12 +4,15 @@
 
 struct balance_class class_with_defaults(const char *name, enum balance_role role)
 {
-    return (struct balance_class){.name = name,
-                                  .role = role,
-                                  .min_priority = INT32_MIN,
-                                  .max_priority = INT32_MAX,
-                                  .target_ns = NS_PER_MS,
-                                  .floor_millicores = 100};
+    return (struct balance_class){
+        .name = name,
+        .role = role,
+        .min_priority = INT32_MIN,
+        .max_priority = INT32_MAX,
+        .target_ns = NS_PER_MS,
+        .floor_millicores = 100,
+        .floor_bytes = {
+            [RESOURCE_IO] = 1 << 20, [RESOURCE_MEMORY] = 256 << 20, [RESOURCE_NETWORK] = 1 << 20}};
 }
 
 static bool is_listed(const char *const *names, const char *name)

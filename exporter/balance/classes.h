@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exporter/base/clock.h"
+#include "exporter/model/resource.h"
 #include "mapping/identity.h"
 
 enum { BALANCE_MAX_CLASSES = 32 };
@@ -19,7 +20,7 @@ struct balance_class {
     int32_t min_priority, max_priority;
     bool distributed, gpu; /* whether such pods yield too */
 
-    uint64_t target_ns, floor_millicores;
+    uint64_t target_ns, floor_millicores, floor_bytes[RATIONS];
 };
 
 struct balance_policy {
@@ -28,10 +29,17 @@ struct balance_policy {
     const char *label_keys[POD_MAX_KEPT_LABELS + 1];
     const char *const *protected_namespaces;
     uint64_t hold_ns, cool_down_ns;
+    unsigned resources; /* a bit for each */
 };
 
 #define BALANCE_EMPTY_POLICY                                                                       \
-    ((struct balance_policy){.hold_ns = 30 * NS_PER_S, .cool_down_ns = 60 * NS_PER_S})
+    ((struct balance_policy){                                                                      \
+        .hold_ns = 30 * NS_PER_S, .cool_down_ns = 60 * NS_PER_S, .resources = 1 << RESOURCE_CPU})
+
+static inline bool policy_balances(const struct balance_policy *policy, enum resource resource)
+{
+    return policy->resources >> resource & 1;
+}
 
 struct balance_class class_with_defaults(const char *name, enum balance_role role);
 

@@ -16,7 +16,8 @@
 enum { MAX_JOURNAL_BYTES = 32 << 20, LOCK_PAUSE_US = 10000 };
 
 const char *const knob_files[KNOB_COUNT] = {"cpu.weight", "cpu.shares",       "cpu.idle",
-                                            "cpu.max",    "cpu.cfs_quota_us", "cpu.cfs_period_us"};
+                                            "cpu.max",    "cpu.cfs_quota_us", "cpu.cfs_period_us",
+                                            "io.max",     "memory.high"};
 
 struct journal_entry *journal_find(const struct journal *journal, const char *cgroup,
                                    enum knob knob)
@@ -49,7 +50,7 @@ void journal_remove(struct journal *journal, struct journal_entry *entry)
 
 static bool read_value(char out[KNOB_VALUE_SIZE], const char *text)
 {
-    return text[0] && !text[strspn(text, "0123456789 -max")] &&
+    return text[0] && !text[strspn(text, "0123456789 -max:=rwbpsio")] &&
            snprintf(out, KNOB_VALUE_SIZE, "%s", text) < KNOB_VALUE_SIZE;
 }
 

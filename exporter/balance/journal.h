@@ -11,14 +11,24 @@
 
 #define JOURNAL_NAME "balance.json"
 
-enum { JOURNAL_VERSION = 1, JOURNAL_MAX_ENTRIES = 4096, KNOB_VALUE_SIZE = 48 };
+enum { JOURNAL_VERSION = 1, JOURNAL_MAX_ENTRIES = 4096, KNOB_VALUE_SIZE = 128 };
 
-enum knob { KNOB_WEIGHT, KNOB_SHARES, KNOB_IDLE, KNOB_MAX, KNOB_QUOTA, KNOB_PERIOD, KNOB_COUNT };
+enum knob {
+    KNOB_WEIGHT,
+    KNOB_SHARES,
+    KNOB_IDLE,
+    KNOB_MAX,
+    KNOB_QUOTA,
+    KNOB_PERIOD,
+    KNOB_IO_MAX,
+    KNOB_MEMORY_HIGH,
+    KNOB_COUNT
+};
 
 extern const char *const knob_files[KNOB_COUNT];
 
 struct journal_entry {
-    char *cgroup; /* from the top of the cpu controller's tree, with a leading slash */
+    char *cgroup; /* from the top of the tree, with a leading slash */
     uint64_t inode;
     enum knob knob;
     char original[KNOB_VALUE_SIZE];

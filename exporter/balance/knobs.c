@@ -30,16 +30,32 @@ static int open_entry(const struct knobs *knobs, const struct journal_entry *ent
     return fd >= 0 && inode != entry->inode ? -ENOENT : TAKE_FD(fd);
 }
 
-/* These two pass on a `dir_fd` that is an error. A file that is removed while open is -ENODEV. */
-static int read_at(int dir_fd, enum knob knob, struct knob_value *value)
+static enum resource resource_of(enum knob knob)
 {
-    int result = dir_fd < 0
-                     ? dir_fd
-                     : file_read_at(dir_fd, knob_files[knob], value->text, sizeof(value->text));
+    return knob == KNOB_IO_MAX        ? RESOURCE_IO
+           : knob == KNOB_MEMORY_HIGH ? RESOURCE_MEMORY
+                                      : RESOURCE_CPU;
+}
+
+/*
+ * These two pass on a `dir_fd` that is an error. A file that is removed while open is -ENODEV.
+ * Of io.max, the line is read whose device `like` starts with; one with no limit is not listed.
+ */
+static int read_at(int dir_fd, enum knob knob, const char *like, struct knob_value *value)
+{
+    char text[8192] = "\n", key[KNOB_VALUE_SIZE] = "\n";
+    int result =
+        dir_fd < 0 ? dir_fd : file_read_at(dir_fd, knob_files[knob], text + 1, sizeof(text) - 1);
 
     if (result < 0)
         return result == -ENODEV ? -ENOENT : result;
-    value->text[strcspn(value->text, "\n")] = '\0';
+    if (knob == KNOB_IO_MAX)
+        SAY_MORE(key, "%.*s ", (int)strcspn(like, " "), like);
+    const char *line = strstr(text, key);
+    if (line)
+        SAY(value->text, "%.*s", (int)strcspn(line + 1, "\n"), line + 1);
+    else
+        SAY(value->text, "%.32srbps=max wbps=max riops=max wiops=max", key + 1);
     return 0;
 }
 
@@ -60,24 +76,42 @@ static int explain(const struct knobs *knobs, const char *cgroup, enum knob knob
                      code == -ESTALE ? "" : strerror(-code));
 }
 
-int knob_read(const struct knobs *knobs, const char *cgroup, enum knob knob,
-              struct knob_value *ret_value)
+static int read_like(const struct knobs *knobs, const char *cgroup, enum knob knob,
+                     const char *like, struct knob_value *ret_value)
 {
     uint64_t inode;
     AUTO(close) int fd = open_cgroup(knobs, cgroup, &inode);
 
-    return read_at(fd, knob, ret_value);
+    return read_at(fd, knob, like, ret_value);
+}
+
+int knob_read(const struct knobs *knobs, const char *cgroup, enum knob knob,
+              struct knob_value *ret_value)
+{
+    return read_like(knobs, cgroup, knob, "", ret_value);
+}
+
+static int original_like(const struct knobs *knobs, const char *cgroup, enum knob knob,
+                         const char *like, struct knob_value *ret_value)
+{
+    const struct journal_entry *entry = journal_find(&knobs->journal, cgroup, knob);
+
+    if (!entry)
+        return read_like(knobs, cgroup, knob, like, ret_value);
+    TEXT_COPY(ret_value->text, entry->original);
+    return 0;
 }
 
 int knob_original(const struct knobs *knobs, const char *cgroup, enum knob knob,
                   struct knob_value *ret_value)
 {
-    const struct journal_entry *entry = journal_find(&knobs->journal, cgroup, knob);
+    return original_like(knobs, cgroup, knob, "", ret_value);
+}
 
-    if (!entry)
-        return knob_read(knobs, cgroup, knob, ret_value);
-    TEXT_COPY(ret_value->text, entry->original);
-    return 0;
+int knob_original_of_device(const struct knobs *knobs, const char *cgroup, const char *device,
+                            struct knob_value *ret_value)
+{
+    return original_like(knobs, cgroup, KNOB_IO_MAX, device, ret_value);
 }
 
 static bool is_ours(const struct journal_entry *entry, const char *value)
@@ -96,7 +130,7 @@ static int announce(struct knobs *knobs, const char *cgroup, enum knob knob, con
     AUTO(close)
     int fd = entry ? open_entry(knobs, entry) : open_cgroup(knobs, cgroup, &fresh.inode);
     struct knob_value now;
-    int result = read_at(fd, knob, &now);
+    int result = read_at(fd, knob, value, &now);
 
     if (result < 0 || (entry && !is_ours(entry, now.text)))
         return explain(knobs, cgroup, knob, result ?: -ESTALE, error);
@@ -124,7 +158,7 @@ int knob_change(struct knobs *knobs, const char *cgroup, enum knob knob, const c
     struct journal_entry *entry = NULL;
     struct knob_value now;
 
-    if (knob_read(knobs, cgroup, knob, &now) == 0 && strcmp(now.text, value) == 0)
+    if (read_like(knobs, cgroup, knob, value, &now) == 0 && strcmp(now.text, value) == 0)
         return 0;
     int result = announce(knobs, cgroup, knob, value, &entry, error);
     if (result != 0)
@@ -174,10 +208,10 @@ int knobs_check(struct knobs *knobs, const char *cgroup, struct error *error)
         struct journal_entry *entry = &journal->entries[i];
         struct knob_value now;
 
-        if (!cgroup_is_within(entry->cgroup, cgroup))
+        if (!cgroup_is_within(entry->cgroup, cgroup) || resource_of(entry->knob) != RESOURCE_CPU)
             continue;
         AUTO(close) int fd = open_entry(knobs, entry);
-        int result = read_at(fd, entry->knob, &now);
+        int result = read_at(fd, entry->knob, entry->original, &now);
         if (result == -ENOENT)
             journal_remove(journal, entry);
         else if (result == 0 && !is_ours(entry, now.text) &&
@@ -193,7 +227,7 @@ static int restore_entry(const struct knobs *knobs, const struct journal_entry *
 {
     AUTO(close) int fd = open_entry(knobs, entry);
     struct knob_value now;
-    int result = read_at(fd, entry->knob, &now);
+    int result = read_at(fd, entry->knob, entry->original, &now);
 
     if (result == 0 && is_hidden_by_idle(knobs, entry))
         return journal_find(&knobs->journal, entry->cgroup, KNOB_IDLE) ? -EBUSY : 0;
@@ -203,7 +237,7 @@ static int restore_entry(const struct knobs *knobs, const struct journal_entry *
 }
 
 /* Newest first, and again while that helps: v1 refuses a quota above the parent's. */
-int knobs_restore(struct knobs *knobs, const char *cgroup, struct error *error)
+static int restore(struct knobs *knobs, const char *cgroup, unsigned resources, struct error *error)
 {
     struct journal *journal = &knobs->journal;
     int restored = 0, failure;
@@ -214,7 +248,8 @@ int knobs_restore(struct knobs *knobs, const char *cgroup, struct error *error)
         failure = 0;
         for (size_t i = journal->count; i-- > 0;) {
             struct journal_entry *entry = &journal->entries[i];
-            if (!cgroup_is_within(entry->cgroup, cgroup))
+            if (!cgroup_is_within(entry->cgroup, cgroup) ||
+                !(resources >> resource_of(entry->knob) & 1))
                 continue;
             int result = restore_entry(knobs, entry);
             if (result < 0) {
@@ -227,4 +262,15 @@ int knobs_restore(struct knobs *knobs, const char *cgroup, struct error *error)
     } while (failure && journal->count < before);
     int saved = journal_save(journal, failure ? &(struct error){""} : error);
     return failure ?: saved ?: restored;
+}
+
+int knobs_restore(struct knobs *knobs, const char *cgroup, struct error *error)
+{
+    return restore(knobs, cgroup, ~0U, error);
+}
+
+int knobs_restore_resource(struct knobs *knobs, const char *cgroup, enum resource resource,
+                           struct error *error)
+{
+    return restore(knobs, cgroup, 1U << resource, error);
 }

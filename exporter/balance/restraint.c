@@ -14,7 +14,8 @@
 #define MOST_CREDIT 1.0
 #define MOST_DEBT 0.5
 
-const char *const balance_step_names[STEP_COUNT] = {"weight", "idle", "quota"};
+const char *const balance_step_names[STEP_COUNT] = {"weight", "idle",   "quota",
+                                                    "io",     "memory", "network"};
 const char *const balance_action_names[ACTION_COUNT] = {"restrain", "tighten", "ease", "release"};
 
 static struct span_of_use starting(uint64_t now_ns)
@@ -38,8 +39,7 @@ static void begin(const struct restraint_terms *terms, struct restraint *state, 
     bool relapse = state->released_ns && now_ns - state->released_ns < terms->cool_down_ns;
 
     state->active = true;
-    state->hold_ns =
-        relapse ? MIN(2 * state->hold_ns, RESTRAINT_LONGEST_HOLD * terms->hold_ns) : terms->hold_ns;
+    state->hold_ns = next_hold_ns(terms->hold_ns, state->hold_ns, relapse);
     state->credit_s = MOST_CREDIT * terms->floor_cores;
     state->review = state->trial = starting(now_ns);
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/param.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/model/resource.h"
 
 /* Each is stricter than the one before. */
 enum weighting { WEIGHT_ORIGINAL, WEIGHT_HALF, WEIGHT_QUARTER, WEIGHT_EIGHTH, WEIGHT_IDLE };
@@ -35,6 +37,12 @@ struct span_of_use {
 
 enum { RESTRAINT_LONGEST_HOLD = 8 }; /* times the terms' */
 
+/* Pressure soon after a release is a relapse. */
+static inline uint64_t next_hold_ns(uint64_t usual_ns, uint64_t last_ns, bool relapse)
+{
+    return relapse ? MIN(2 * last_ns, RESTRAINT_LONGEST_HOLD * usual_ns) : usual_ns;
+}
+
 /* Starts as {0}. Times are monotonic. */
 struct restraint {
     bool active, by_weight;
@@ -59,7 +67,14 @@ struct cpu_setting restraint_setting(const struct restraint *state, double max_c
 /* How soon the next observation is due. */
 uint64_t restraint_interval_ns(const struct restraint *state);
 
-enum balance_step { STEP_WEIGHT, STEP_IDLE, STEP_QUOTA, STEP_COUNT };
+/* A ration's step is STEP_RATION and its resource. */
+enum balance_step {
+    STEP_WEIGHT,
+    STEP_IDLE,
+    STEP_QUOTA,
+    STEP_RATION,
+    STEP_COUNT = STEP_RATION + RATIONS
+};
 
 extern const char *const balance_step_names[STEP_COUNT];
 

@@ -47,17 +47,26 @@ static void read_own_limits(const struct balancer *balancer, struct workload *wo
     workload->max_cores = fmin(limits.cpu_cores ?: cpus, cpus);
 }
 
-static void restore(struct balancer *balancer, struct workload *workload)
+void control_restore(struct balancer *balancer, struct workload *workload, enum resource resource)
 {
     struct error error;
-    bool failed =
-        balancer->settings->apply && knobs_restore(&balancer->knobs, workload->cgroup, &error) < 0;
+    bool failed = balancer->settings->apply &&
+                  knobs_restore_resource(&balancer->knobs, workload->cgroup, resource, &error) < 0;
 
-    if (failed && !workload->to_restore)
+    if (failed && !workload->to_restore[resource])
         log_warn("cannot restore %s: %s", workload->label, error.text);
     balancer->failures[FAILURE_WRITE] += failed;
-    workload->to_restore = failed;
-    workload->setting = (struct cpu_setting){0};
+    workload->to_restore[resource] = failed;
+}
+
+bool control_went_well(struct balancer *balancer, const struct workload *workload, int result,
+                       const struct error *error)
+{
+    if (result < 0 && access(workload->path, F_OK) == 0) {
+        log_warn("leaving %s alone for now: %s", workload->label, error->text);
+        balancer->failures[result == -ESTALE ? FAILURE_OVERRIDDEN : FAILURE_WRITE]++;
+    }
+    return result == 0;
 }
 
 /* False if the workload must be left alone. */
@@ -74,13 +83,7 @@ static bool enforce(struct balancer *balancer, struct workload *workload,
     int result = actuator_set(&balancer->knobs, workload->cgroup, &setting, &error);
     workload->setting = setting;
     workload->checked_ns = now_ns;
-    if (result == 0)
-        return true;
-    if (access(workload->path, F_OK) == 0) {
-        log_warn("leaving %s alone for now: %s", workload->label, error.text);
-        balancer->failures[result == -ESTALE ? FAILURE_OVERRIDDEN : FAILURE_WRITE]++;
-    }
-    return false;
+    return control_went_well(balancer, workload, result, &error);
 }
 
 static void move_to(struct balancer *balancer, struct workload *workload, struct restraint next,
@@ -91,8 +94,11 @@ static void move_to(struct balancer *balancer, struct workload *workload, struct
     bool withdrawn = next.active && !enforce(balancer, workload, &next, now_ns);
 
     workload->restraint = withdrawn ? restraint_withdraw(&terms, next, now_ns) : next;
-    if (!workload->restraint.active && (before.active || withdrawn || workload->to_restore))
-        restore(balancer, workload);
+    if (!workload->restraint.active &&
+        (before.active || withdrawn || workload->to_restore[RESOURCE_CPU])) {
+        control_restore(balancer, workload, RESOURCE_CPU);
+        workload->setting = (struct cpu_setting){0};
+    }
     telemetry_note_action(balancer, workload, &before, wait_ns, now_ns);
     if (!workload->restraint.active)
         workload->waiter_count = 0;

@@ -6,6 +6,7 @@
 #include "exporter/balancer/control.h"
 #include "exporter/balancer/guard.h"
 #include "exporter/balancer/loop.h"
+#include "exporter/balancer/rations.h"
 #include "exporter/balancer/telemetry.h"
 #include "exporter/balancer/workloads.h"
 #include "exporter/base/caller.h"
@@ -34,9 +35,13 @@ struct balance_loop {
 LOOP_CALLBACK(on_review)
 {
     struct balance_loop *loop = context;
+    uint64_t next_ns = rations_review(&loop->balancer);
 
-    contention_read(loop->balancer.contention);
-    uint64_t next_ns = control_review(&loop->balancer);
+    if (loop->balancer.contention) {
+        contention_read(loop->balancer.contention);
+        uint64_t cpu_ns = control_review(&loop->balancer);
+        next_ns = MIN(next_ns, cpu_ns);
+    }
     timer_set(loop->review_timer, next_ns - MIN(clock_monotonic_ns(), next_ns));
 }
 
@@ -112,7 +117,8 @@ static int make_loop(struct balance_loop *loop, int signal_fd, struct error *err
     if (event_loop_open(events, true) < 0)
         return error_no_memory(error);
     loop->review_timer = event_loop_timer(events, 1, on_review, loop);
-    event_loop_watch(events, contention_fd(balancer->contention), on_review, loop);
+    if (balancer->contention)
+        event_loop_watch(events, contention_fd(balancer->contention), on_review, loop);
     event_loop_timer(events, NS_PER_S, on_tick, loop);
     event_loop_watch(events, signal_fd, on_stop, loop);
     if (balancer->settings->apply)
@@ -193,6 +199,20 @@ static int open_outputs(struct balancer *balancer, struct error *error)
     return result ?: outputs_start(outputs, error);
 }
 
+static int start_probes(struct balancer *balancer, struct error *error)
+{
+    const struct balance_policy *policy = &balancer->policy;
+    int result = 0;
+
+    if (policy_balances(policy, RESOURCE_CPU))
+        result = contention_start(balancer->mounts.root, policy_least_target_ns(policy),
+                                  control_on_contention, balancer, &balancer->contention, error);
+    if (result == 0 && policy_balances(policy, RESOURCE_NETWORK))
+        result = egress_start(balancer->mounts.root, balancer->settings->apply, &balancer->egress,
+                              error);
+    return result;
+}
+
 static int start(struct balance_loop *loop, int signal_fd, struct error *error)
 {
     struct balancer *balancer = &loop->balancer;
@@ -207,8 +227,7 @@ static int start(struct balance_loop *loop, int signal_fd, struct error *error)
                ?: probes_check_host(error)
                ?: open_outputs(balancer, error)
                ?: watch_pods(balancer, error)
-               ?: contention_start(balancer->mounts.root, policy_least_target_ns(&balancer->policy),
-                                   control_on_contention, balancer, &balancer->contention, error)
+               ?: start_probes(balancer, error)
                ?: make_loop(loop, signal_fd, error)
                ?: status_server_new(loop->events.base, balancer->settings->listen, &handlers, &loop->server,
                                     error);
@@ -243,6 +262,7 @@ static void balance_loop_done(struct balance_loop *loop)
     status_server_free(loop->server);
     event_loop_done(&loop->events);
     contention_free(balancer->contention);
+    egress_free(balancer->egress);
     pod_watch_free(balancer->watch);
     pod_table_free(balancer->pods);
     outputs_done(&balancer->outputs);

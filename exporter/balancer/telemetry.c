@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporter/base/log.h"
+#include "exporter/base/text.h"
 #include "exporter/model/slice.h"
 
 static const struct metric
@@ -19,13 +20,14 @@ static const struct metric
                        "What could not be done, by cause", .kind = METRIC_COUNTER,
                        .integral = true};
 
+static const char *const verbs[][ACTION_COUNT] = {
+    {"would restrain", "would tighten", "would ease", "would release"},
+    {"restrained", "tightened", "eased", "released"},
+};
+
 static void say(const struct balancer *balancer, const struct workload *workload,
                 const struct workload *waiter, const struct action *action, bool new_step)
 {
-    static const char *const verbs[][ACTION_COUNT] = {
-        {"would restrain", "would tighten", "would ease", "would release"},
-        {"restrained", "tightened", "eased", "released"},
-    };
     const char *verb = verbs[balancer->settings->apply][action->kind];
     char how[48];
 
@@ -53,7 +55,7 @@ static struct action action_of(enum balance_action kind, const struct workload *
                            restraint_step(restraint),
                            workload->class->name,
                            restraint->quota_cores,
-                           kind == ACTION_RESTRAIN ? wait_ns : 0};
+                           .wait_ns = kind == ACTION_RESTRAIN ? wait_ns : 0};
 }
 
 void telemetry_note_action(struct balancer *balancer, struct workload *workload,
@@ -81,6 +83,50 @@ void telemetry_note_action(struct balancer *balancer, struct workload *workload,
     action.other_class = first_waiter ? first_waiter->class->name : NULL;
     action_log_add(&workload->log, &action);
     action_log_set_restraint(&workload->log, after, now_ns);
+}
+
+static void say_ration(const struct balancer *balancer, const struct workload *workload,
+                       const struct workload *waiter, enum resource resource,
+                       const struct action *action)
+{
+    static const char *const of_what[RATIONS] = {"MiB/s on the disk ", "MiB of page cache",
+                                                 "MiB/s of egress"};
+    const char *verb = verbs[balancer->settings->apply][action->kind];
+    char why[sizeof(waiter->label) + 64] = "";
+
+    if (action->kind == ACTION_RELEASE) {
+        log_info("%s the %s of %s", verb, resource_name(resource), workload->label);
+        return;
+    }
+    if (waiter && action->wait_ns)
+        SAY(why, ": %s waited %.1f ms", waiter->label, 1000 * seconds_of(action->wait_ns));
+    else if (waiter && action->kind == ACTION_RESTRAIN)
+        SAY(why, ": %s lost pages that it needed again", waiter->label);
+    log_info("%s %s to %.1f %s%s%s", verb, workload->label, (double)action->limit_bytes / (1 << 20),
+             of_what[resource], workload->shares[resource].device, why);
+}
+
+void telemetry_note_ration(struct balancer *balancer, struct workload *workload,
+                           enum resource resource, const struct ration *before, uint64_t wait_ns,
+                           uint64_t now_ns)
+{
+    const struct ration *after = &workload->shares[resource].ration;
+    struct action action = {ration_action(before, after), now_ns, STEP_RATION + resource,
+                            workload->class->name, .limit_bytes = (uint64_t)after->limit};
+
+    if (action.kind == ACTION_NONE)
+        return;
+    struct workload *waiter = workloads_find(balancer, workload->shares[resource].waiter);
+    action.wait_ns = action.kind == ACTION_RESTRAIN && resource != RESOURCE_MEMORY ? wait_ns : 0;
+    balancer->actions[workload->class - balancer->policy.classes][action.kind][action.step]++;
+    say_ration(balancer, workload, waiter, resource, &action);
+    if (!balancer->settings->apply)
+        return;
+    if (waiter)
+        action_log_add(&waiter->log, &action);
+    action.other_class = waiter ? waiter->class->name : NULL;
+    action_log_add(&workload->log, &action);
+    action_log_set_ration(&workload->log, resource, after->active, now_ns);
 }
 
 void telemetry_note_waiter(const struct balancer *balancer, const struct workload *workload,
@@ -130,6 +176,14 @@ struct metric_writer {
                    LABELS("runprobe.balance.class", class_name, "runprobe.balance.mode",           \
                           (out)->balancer->settings->apply ? "apply" : "dry_run", __VA_ARGS__))
 
+static bool is_restrained(const struct workload *workload)
+{
+    for (int i = 0; i < RATIONS; i++)
+        if (workload->shares[i].ration.active)
+            return true;
+    return workload->restraint.active;
+}
+
 static void put_class(const struct metric_writer *out, size_t index)
 {
     const struct balancer *balancer = out->balancer;
@@ -139,7 +193,7 @@ static void put_class(const struct metric_writer *out, size_t index)
 
     DL_FOREACH (balancer->workloads, workload) {
         count += workload->class == class;
-        restrained += workload->class == class && workload->restraint.active;
+        restrained += workload->class == class && is_restrained(workload);
     }
     put(out, &workloads_metric, count, class->name, NULL);
     if (class->role != ROLE_YIELDING)
@@ -148,9 +202,11 @@ static void put_class(const struct metric_writer *out, size_t index)
     put(out, &contention_metric, seconds_of(balancer->held_ns[index]), class->name, NULL);
     for (int kind = 0; kind < ACTION_COUNT; kind++)
         for (int step = 0; step < STEP_COUNT; step++)
-            put(out, &actions_metric, balancer->actions[index][kind][step], class->name,
-                "runprobe.balance.action", balance_action_names[kind], "runprobe.balance.step",
-                balance_step_names[step]);
+            if (policy_balances(&balancer->policy,
+                                step < STEP_RATION ? RESOURCE_CPU : step - STEP_RATION))
+                put(out, &actions_metric, balancer->actions[index][kind][step], class->name,
+                    "runprobe.balance.action", balance_action_names[kind], "runprobe.balance.step",
+                    balance_step_names[step]);
 }
 
 static void put_failure(const struct metric_writer *out, const char *cause, uint64_t count)
@@ -170,7 +226,8 @@ void telemetry_fill_metrics(struct balancer *balancer, struct arena *arena,
         put_class(&out, i);
     for (int i = 0; i < FAILURE_COUNT; i++)
         put_failure(&out, causes[i], balancer->failures[i]);
-    put_failure(&out, "ring_full", contention_lost(balancer->contention));
+    put_failure(&out, "ring_full",
+                balancer->contention ? contention_lost(balancer->contention) : 0);
     if (balancer->watch)
         pod_watch_stats(balancer->watch, &watch);
     put_failure(&out, "kubernetes", watch.errors);

@@ -1,11 +1,14 @@
 #include "exporter/balancer/workloads.h"
 
+#include <fcntl.h>
 #include <fts.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "exporter/balancer/control.h"
+#include "exporter/balancer/rations.h"
 #include "exporter/balancer/telemetry.h"
+#include "exporter/base/file.h"
 #include "exporter/base/log.h"
 #include "exporter/base/text.h"
 #include "mapping/cgroup_path.h"
@@ -15,6 +18,41 @@ DEFINE_AUTO(FTS *, fts_close)
 static bool overlap(const char *a, const char *b)
 {
     return cgroup_is_within(a, b) || cgroup_is_within(b, a);
+}
+
+/* The protected need the controllers that count their waits. */
+static int check_controllers(const struct balancer *balancer, const struct balance_class *class,
+                             struct error *error)
+{
+    bool yields = class->role == ROLE_YIELDING;
+    int result = 0;
+
+    for (int resource = 0; result == 0 && resource < RESOURCE_COUNT; resource++)
+        if (policy_balances(&balancer->policy, resource) && resource != RESOURCE_NETWORK &&
+            (yields || resource != RESOURCE_CPU))
+            result = actuator_check(&balancer->knobs, class->cgroup + balancer->mounts.mount_length,
+                                    resource, yields && balancer->settings->apply, error);
+    return result;
+}
+
+static int check_host_has(const struct balancer *balancer, enum resource resource,
+                          struct error *error)
+{
+    char path[PATH_MAX + 32], text[512] = "";
+
+    if (!policy_balances(&balancer->policy, resource))
+        return 0;
+    SAY(path, "%.*s/cgroup.controllers", (int)balancer->mounts.mount_length, balancer->mounts.root);
+    file_read_at(AT_FDCWD, path, text, sizeof(text));
+    if (balancer->knobs.v1 || !strstr(text, resource_name(resource)))
+        return error_set(error, -ENOTSUP, "balancing %s needs its controller on cgroup v2, and %s",
+                         resource_name(resource),
+                         balancer->knobs.v1 ? "this host is a hybrid one" : "this tree has none");
+    if (resource == RESOURCE_IO &&
+        file_read_at(AT_FDCWD, "/proc/pressure/io", text, sizeof(text)) < 0)
+        return error_set(error, -ENOTSUP,
+                         "balancing io needs pressure stall information; boot with psi=1");
+    return 0;
 }
 
 static int resolve_cgroup(struct balancer *balancer, struct balance_class *class,
@@ -38,10 +76,7 @@ static int resolve_cgroup(struct balancer *balancer, struct balance_class *class
         if (other->cgroup && overlap(path, other->cgroup))
             return error_set(error, -EINVAL, "%s and %s overlap, so one cannot yield to the other",
                              other->cgroup, path);
-    if (class->role == ROLE_PROTECTED)
-        return 0;
-    return actuator_check(&balancer->knobs, path + mounts->mount_length, balancer->settings->apply,
-                          error);
+    return check_controllers(balancer, class, error);
 }
 
 /* For pods, which may come later. A read-only mount is the usual mistake. */
@@ -61,7 +96,6 @@ int workloads_resolve_policy(struct balancer *balancer, struct error *error)
 {
     const struct settings *settings = balancer->settings;
     struct balance_policy *policy = &balancer->policy;
-    int result = 0;
 
     *policy = settings->balance ? *settings->balance : BALANCE_EMPTY_POLICY;
     if (!settings->balance) {
@@ -72,11 +106,16 @@ int workloads_resolve_policy(struct balancer *balancer, struct error *error)
         policy->class_count = 2;
     }
     policy->hold_ns = settings->hold_ns ?: policy->hold_ns;
+    policy->resources = settings->resources ?: policy->resources;
+    int result = check_host_has(balancer, RESOURCE_IO, error)
+                     ?: check_host_has(balancer, RESOURCE_MEMORY, error);
     for (size_t i = 0; result == 0 && i < policy->class_count; i++) {
         struct balance_class *class = &policy->classes[i];
 
         class->target_ns = settings->target_ns ?: class->target_ns;
         class->floor_millicores = settings->floor_millicores ?: class->floor_millicores;
+        for (int at = 0; at < RATIONS; at++)
+            class->floor_bytes[at] = settings->floor_bytes[at] ?: class->floor_bytes[at];
         result = class->cgroup ? resolve_cgroup(balancer, class, error)
                                : check_tree_is_writable(balancer, error);
     }
@@ -85,8 +124,12 @@ int workloads_resolve_policy(struct balancer *balancer, struct error *error)
 
 static void remove_workload(struct balancer *balancer, struct workload *workload)
 {
-    contention_remove(balancer->contention, workload->id);
     control_release(balancer, workload);
+    rations_release(balancer, workload);
+    if (balancer->contention)
+        contention_remove(balancer->contention, workload->id);
+    if (balancer->egress)
+        egress_remove(balancer->egress, workload->id);
     telemetry_write_span(balancer, workload, true);
     DL_DELETE(balancer->workloads, workload);
     free(workload->path);
@@ -99,8 +142,13 @@ static struct workload *add_workload(struct balancer *balancer, uint64_t id, con
     AUTO(free) struct workload *workload = calloc(1, sizeof(*workload));
     AUTO(free) char *copy = strdup(path);
     uint64_t target_ns = class->role == ROLE_PROTECTED ? class->target_ns : 0;
+    const struct workload *other;
+    int count;
 
-    if (!workload || !copy || contention_add(balancer->contention, id, target_ns) < 0) {
+    DL_COUNT(balancer->workloads, other, count);
+    if (!workload || !copy || count == CONTENTION_MAX_WORKLOADS ||
+        (balancer->contention && contention_add(balancer->contention, id, target_ns) < 0) ||
+        (balancer->egress && egress_add(balancer->egress, id, !target_ns) < 0)) {
         if (balancer->failures[FAILURE_TOO_MANY]++ == 0)
             log_warn("no room for %s; the limit is %d workloads", path, CONTENTION_MAX_WORKLOADS);
         return NULL;

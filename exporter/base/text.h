@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <string.h>
 
 /*
  * Copies `source` up to its first NUL or `source_size` bytes, as valid UTF-8 that is cut between
@@ -21,3 +23,8 @@ bool text_ends_with(const char *text, const char *suffix);
 void hex_encode(char *out, const uint8_t *bytes, size_t size);
 /* True if `text` is exactly 2 * size hex digits, in either case. */
 bool hex_decode(uint8_t *out, size_t size, const char *text);
+
+/* Into an array, cut to fit. The second appends. */
+#define SAY(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
+#define SAY_MORE(field, ...)                                                                       \
+    snprintf((field) + strlen(field), sizeof(field) - strlen(field), __VA_ARGS__)

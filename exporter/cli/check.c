@@ -32,6 +32,12 @@ static uint64_t kernel_memory(struct probes *probes, const struct cgroup_notices
     return probes_kernel_memory(probes, cpus) + cgroup_notices_kernel_memory(notices, cpus);
 }
 
+/* And on which the outcome rests. */
+static int shown_signals(const struct settings *settings)
+{
+    return settings->syscalls ? SIGNAL_GPU : USUAL_SIGNALS;
+}
+
 static void try_probes(const struct settings *settings, struct probe_options *options,
                        struct probes **ret_probes, struct findings *found)
 {
@@ -54,7 +60,8 @@ static void try_probes(const struct settings *settings, struct probe_options *op
     }
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         found->why_off[i] = host_works ? probes_why_off(*ret_probes)[i] : error->text;
-        found->works &= !found->why_off[i] || !settings->signal_enabled[i] || i == SIGNAL_GPU;
+        found->works &=
+            !found->why_off[i] || !settings->signal_enabled[i] || i >= shown_signals(settings);
     }
 }
 
@@ -100,7 +107,7 @@ static void print_text(const struct settings *settings, const struct findings *f
                LARGE_HOST_CPUS);
     if (settings->store)
         printf("store    %s\n", text_or(&found->store_error, "ok"));
-    for (int i = 0; i < KERNEL_SIGNALS; i++) {
+    for (int i = 0; i < shown_signals(settings); i++) {
         const char *why = found->why_off[i];
         if (why && why != found->host_error.text)
             printf("%-9soff: %s\n", signal_name(i), why);
@@ -137,7 +144,7 @@ static void print_json(const struct settings *settings, const struct findings *f
 {
     json_t *signals = json_object();
 
-    for (int i = 0; i < KERNEL_SIGNALS; i++)
+    for (int i = 0; i < shown_signals(settings); i++)
         json_object_set_new(signals, signal_name(i), why_json(found->why_off[i]));
     json_auto_t *all = json_pack("{si sb ss ss ss ss so}", "schema", 1, "ok", found->works,
                                  "kernel", found->system.release, "arch", found->system.machine,

@@ -122,7 +122,8 @@ static int read_value(struct reader *reader, const struct setting *setting, cons
         return 0;
     if (setting->type == SETTING_SIGNALS)
         return read_signals(reader, node);
-    if ((setting->type == SETTING_NAMES || setting->type == SETTING_HEADERS) &&
+    if ((setting->type == SETTING_NAMES || setting->type == SETTING_SYSCALLS ||
+         setting->type == SETTING_HEADERS) &&
         node->type == YAML_SEQUENCE_NODE)
         return read_list(reader, setting, node);
     if (setting->type == SETTING_HEADERS)

@@ -206,10 +206,10 @@ static int read_selectors(const struct reader *reader, const yaml_node_t *node,
 
 static int read_class(const struct reader *reader, const yaml_node_t *node, enum balance_role role)
 {
-    static const char *const keys[][12] = {
+    static const char *const keys[][16] = {
         [ROLE_PROTECTED] = {"name", POD_SELECTORS, "cgroup", "run_id", "target"},
-        [ROLE_YIELDING] = {"name", POD_SELECTORS, "cgroup", "run_id", "floor", "distributed",
-                           "gpu"},
+        [ROLE_YIELDING] = {"name", POD_SELECTORS, "cgroup", "run_id", "floor", "io_floor",
+                           "memory_floor", "network_floor", "distributed", "gpu"},
     };
     struct balance_policy *policy = reader->policy;
     const char *name = yaml_node_text(yaml_file_get(reader->file, node, "name")) ?: "";
@@ -230,6 +230,9 @@ static int read_class(const struct reader *reader, const yaml_node_t *node, enum
     *class = class_with_defaults(arena_text(reader->arena, name), role);
     return read_number(reader, node, "target", "target", &class->target_ns)
                ?: read_number(reader, node, "floor", "floor", &class->floor_millicores)
+               ?: read_number(reader, node, "io_floor", "io-floor", &class->floor_bytes[RESOURCE_IO])
+               ?: read_number(reader, node, "memory_floor", "memory-floor", &class->floor_bytes[RESOURCE_MEMORY])
+               ?: read_number(reader, node, "network_floor", "network-floor", &class->floor_bytes[RESOURCE_NETWORK])
                ?: (yaml_file_get(reader->file, node, "cgroup") ? read_cgroup
                                                                : read_selectors)(reader, node, class);
 }
@@ -247,6 +250,21 @@ static int read_classes(const struct reader *reader, const yaml_node_t *section,
     return result;
 }
 
+static int read_resources(const struct reader *reader, const yaml_node_t *section)
+{
+    const char *const *names = NULL;
+    int result = read_names(reader, section, "resources", &names);
+    struct error problem;
+
+    if (names)
+        reader->policy->resources = 0;
+    for (; names && *names; names++)
+        if (setting_add_resource(*names, &reader->policy->resources, &problem) < 0)
+            return fail_at(reader, yaml_file_get(reader->file, section, "resources"),
+                           "each of resources %s", problem.text);
+    return result;
+}
+
 int config_read_balance(struct yaml_file *file, const yaml_node_t *section,
                         struct settings *settings, struct error *error)
 {
@@ -259,7 +277,8 @@ int config_read_balance(struct yaml_file *file, const yaml_node_t *section,
     *policy = BALANCE_EMPTY_POLICY;
     int result =
         check_keys(&reader, section, "balance",
-                   KEYS("protect", "yield", "protected_namespaces", "hold", "cool_down"))
+                   KEYS("protect", "yield", "protected_namespaces", "hold", "cool_down", "resources"))
+ ?: read_resources(&reader, section)
             ?: read_number(&reader, section, "hold", "hold", &policy->hold_ns)
             ?: read_number(&reader, section, "cool_down", "hold", &policy->cool_down_ns)
             ?: read_names(&reader, section, "protected_namespaces", &policy->protected_namespaces)

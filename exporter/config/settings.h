@@ -7,6 +7,7 @@
 #include "exporter/base/arena.h"
 #include "exporter/base/error.h"
 #include "exporter/config/moment.h"
+#include "exporter/model/resource.h"
 #include "exporter/model/signal.h"
 
 enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_HTML, FORMAT_PPROF, FORMAT_FOLDED };
@@ -28,7 +29,8 @@ struct settings {
     bool signal_enabled[SIGNAL_COUNT];
     uint64_t slow_dns_ns, slow_offcpu_ns, slow_block_ns, stuck_ns;
     bool user_stacks, name_foreign_neighbors;
-    bool collect_dns_names, collect_addresses, collect_stacks;
+    bool collect_dns_names, collect_addresses, collect_stacks, collect_paths;
+    const char *const *syscalls; /* NULL-terminated, or NULL */
     bool stay_up, config_only;
     uint64_t replay_rate;
     const struct platform_rules *platforms;
@@ -55,6 +57,8 @@ struct settings {
     const char *protect_cgroup, *yield_cgroup, *state_dir;
     const char *balance_listen;                    /* for balance, `listen` is the same */
     uint64_t target_ns, hold_ns, floor_millicores; /* 0 leaves the policy's */
+    uint64_t floor_bytes[RATIONS];                 /* likewise */
+    unsigned resources;
     bool apply, restore, guard;
 
     char **arguments; /* as given, from the command's name on */

@@ -20,6 +20,8 @@ enum setting_type {
     SETTING_SECRET, /* checked where it is used, and never quoted */
     SETTING_MOMENT,
     SETTING_NAMES,
+    SETTING_SYSCALLS,
+    SETTING_RESOURCES,
     SETTING_HEADERS,
 };
 
@@ -68,3 +70,5 @@ int setting_add_headers(const char *text, struct arena *arena, const char *const
 
 /* The signal that has this name, or -EINVAL. */
 int setting_find_signal(const char *name, struct error *error);
+/* Sets the bit of the resource of that name. */
+int setting_add_resource(const char *name, unsigned *resources, struct error *error);

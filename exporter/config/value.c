@@ -11,6 +11,7 @@
 #include "exporter/base/units.h"
 #include "exporter/base/yaml_file.h"
 #include "exporter/config/table.h"
+#include "exporter/model/syscall_names.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
@@ -190,6 +191,66 @@ static int disable_signals(const char *list, bool *enabled, struct error *error)
     return 0;
 }
 
+static int check_syscall(const char *name, struct error *error)
+{
+    struct nearest nearest = {.typed = name};
+
+    if (text_starts_with(name, "exit") && syscall_number(name) >= 0)
+        return error_set(error, -EINVAL, "cannot count %s, which never returns", name);
+    if (syscall_number(name) >= 0)
+        return 0;
+    for (int number = 0; number < syscall_numbers(); number++)
+        if (syscall_name(number))
+            nearest_offer(&nearest, syscall_name(number));
+    return error_set(error, -EINVAL, "has no system call '%.64s' on this architecture%s%s%s", name,
+                     nearest.best ? "; did you mean " : "", nearest.best ?: "",
+                     nearest.best ? "?" : "");
+}
+
+/* One that is named twice counts once. */
+static int choose_syscalls(const char *text, struct arena *arena, const char *const **ret_names,
+                           struct error *error)
+{
+    const char **chosen = arena_alloc(arena, (MAX_CHOSEN_SYSCALLS + 1) * sizeof(*chosen));
+    const char *const *names = NULL;
+    int result = chosen ? setting_parse_names(text, arena, &names, error) : error_no_memory(error);
+
+    for (; result == 0 && names && *names; names++) {
+        size_t at = 0;
+
+        while (chosen[at] && strcmp(chosen[at], *names) != 0)
+            at++;
+        if (at == MAX_CHOSEN_SYSCALLS)
+            return error_set(error, -EINVAL, "takes at most %d calls", MAX_CHOSEN_SYSCALLS);
+        chosen[at] = *names;
+        result = check_syscall(*names, error);
+    }
+    *ret_names = chosen;
+    return result;
+}
+
+int setting_add_resource(const char *name, unsigned *resources, struct error *error)
+{
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (strcasecmp(name, resource_name(resource)) == 0) {
+            *resources |= 1U << resource;
+            return 0;
+        }
+    }
+    return refuse("cpu, io, memory or network", name, error);
+}
+
+static int choose_resources(const char *text, struct arena *arena, unsigned *resources,
+                            struct error *error)
+{
+    const char *const *names = NULL;
+    int result = setting_parse_names(text, arena, &names, error);
+
+    for (*resources = 0; result == 0 && names && *names; names++)
+        result = setting_add_resource(*names, resources, error);
+    return result;
+}
+
 int setting_apply(const struct setting *setting, const char *text, struct settings *settings,
                   struct error *error)
 {
@@ -211,6 +272,10 @@ int setting_apply(const struct setting *setting, const char *text, struct settin
         return moment_parse(text, field, error);
     case SETTING_NAMES:
         return setting_parse_names(text, &settings->arena, field, error);
+    case SETTING_SYSCALLS:
+        return choose_syscalls(text, &settings->arena, field, error);
+    case SETTING_RESOURCES:
+        return choose_resources(text, &settings->arena, field, error);
     case SETTING_HEADERS:
         return setting_add_headers(text, &settings->arena, field, error);
     case SETTING_PATH: {

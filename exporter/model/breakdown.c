@@ -12,6 +12,11 @@
             "sleep_s"                                                                              \
     }
 
+#define COUNTS                                                                                     \
+    {                                                                                              \
+        NULL, NULL, {"count"}, 1, .span_rows = BREAKDOWN_MAX_ROWS                                  \
+    }
+
 const struct breakdown_info breakdown_infos[BREAKDOWN_KINDS] = {
     [BREAKDOWN_THREADS] = {"threads", NULL, THREAD_COLUMNS, .ranked_columns = 1 + STALL_COUNT},
     [BREAKDOWN_CONTAINERS] = {"containers", "role", THREAD_COLUMNS,
@@ -31,6 +36,14 @@ const struct breakdown_info breakdown_infos[BREAKDOWN_KINDS] = {
                         .ranked_columns = 2,
                         .peak_columns = 1U << GPU_MEMORY_PEAK,
                         .span_rows = 16},
+    [BREAKDOWN_SYSCALLS] =
+        {NULL, NULL, {"calls", "errors", "time_s"}, 1, .span_rows = BREAKDOWN_MAX_ROWS},
+    [BREAKDOWN_SYSCALL_ERRORS] = COUNTS,
+    [BREAKDOWN_ACTS] = COUNTS,
+    [BREAKDOWN_PROGRAMS] = COUNTS,
+    [BREAKDOWN_REACHED_NAMES] = COUNTS,
+    [BREAKDOWN_REACHED_ADDRESSES] = COUNTS,
+    [BREAKDOWN_PORTS] = COUNTS,
 };
 
 static void add_values(struct row *row, enum breakdown_kind kind,

@@ -43,7 +43,7 @@ struct breakdown {
 };
 
 struct breakdown_info {
-    const char *name; /* its key in a report */
+    const char *name; /* its key in a report, if it is there as it is */
     const char *note_key;
     const char *columns[ROW_COLUMNS];
     int ranked_columns;    /* rows rank by the sum of this many first columns */

@@ -37,9 +37,12 @@ static void add_contact(struct arena *arena, struct contacts *contacts, const ch
 void contacts_add_span(struct arena *arena, struct contacts *contacts, const struct span *span)
 {
     json_auto_t *peers = json_loads(attrs_string(&span->attrs, "runprobe.peers"), 0, NULL);
+    json_auto_t *reached =
+        json_loads(attrs_string(&span->attrs, "runprobe.activity.addresses"), 0, NULL);
     AUTO_SUM named = {0};
 
     breakdown_add_json(named.breakdowns, BREAKDOWN_PEERS, peers);
+    breakdown_add_json(named.breakdowns, BREAKDOWN_PEERS, reached);
     wall_rows_add_attrs(&named.wall_rows, &span->attrs, true);
     for (size_t i = 0; i < named.breakdowns[BREAKDOWN_PEERS].count; i++)
         add_contact(arena, contacts, named.breakdowns[BREAKDOWN_PEERS].rows[i].name, span);

@@ -27,7 +27,7 @@ void histograms_add(struct histograms *histograms, const struct histogram *added
         *histograms = (struct histograms){items, count + 1};
     }
     items[at].sum_ns += added->sum_ns;
-    items[at].bytes += added->bytes;
+    items[at].amount += added->amount;
     for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
         items[at].buckets[i] += added->buckets[i];
 }

@@ -10,7 +10,8 @@ enum { HISTOGRAM_BUCKETS = 26, HISTOGRAM_FIRST_EXPONENT = -18 };
 
 /* clang-format off */
 #define HISTOGRAM_ROWS(ROW) \
-    ROW(DNS, "dns") ROW(OFFCPU, "offcpu") ROW(READ, "read") ROW(WRITE, "write") ROW(FLUSH, "flush")
+    ROW(DNS, "dns") ROW(OFFCPU, "offcpu") ROW(READ, "read") ROW(WRITE, "write") ROW(FLUSH, "flush") \
+    ROW(SYSCALL, "syscall")
 /* clang-format on */
 
 #define HISTOGRAM_ID(id, name) HISTOGRAM_##id,
@@ -18,9 +19,9 @@ enum histogram_kind { HISTOGRAM_ROWS(HISTOGRAM_ID) HISTOGRAM_KINDS };
 
 struct histogram {
     enum histogram_kind kind;
-    const char *label; /* the outcome, the reason or the device's type */
+    const char *label; /* the outcome, the reason, the device's type or the call */
     uint64_t sum_ns;
-    uint64_t bytes;
+    uint64_t amount; /* for a counter beside it: bytes, or calls that failed */
     uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 

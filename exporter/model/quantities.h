@@ -61,8 +61,16 @@ enum breakdown_kind {
     BREAKDOWN_NEIGHBORS,
     BREAKDOWN_FILESYSTEMS,
     BREAKDOWN_PEERS,
-    BREAKDOWN_DISKS, /* enum disk_column; the note is the type */
-    BREAKDOWN_GPUS,  /* enum gpu_column; the note is the model */
+    BREAKDOWN_DISKS,        /* enum disk_column; the note is the type */
+    BREAKDOWNS_AS_THEY_ARE, /* a report has those above by their names, and reshapes the rest */
+    BREAKDOWN_GPUS = BREAKDOWNS_AS_THEY_ARE, /* enum gpu_column; the note is the model */
+    BREAKDOWN_SYSCALLS,
+    BREAKDOWN_SYSCALL_ERRORS, /* "openat ENOENT" */
+    BREAKDOWN_ACTS,           /* "ptrace gdb" */
+    BREAKDOWN_PROGRAMS,
+    BREAKDOWN_REACHED_NAMES,
+    BREAKDOWN_REACHED_ADDRESSES,
+    BREAKDOWN_PORTS,
     BREAKDOWN_KINDS,
 };
 
@@ -83,7 +91,13 @@ enum merge {
 };
 
 /* One bit each. What has none is never exported. */
-enum privacy { PRIVACY_OPEN = 1, PRIVACY_DNS_NAMES = 2, PRIVACY_ADDRESSES = 4, PRIVACY_STACKS = 8 };
+enum privacy {
+    PRIVACY_OPEN = 1,
+    PRIVACY_DNS_NAMES = 2,
+    PRIVACY_ADDRESSES = 4,
+    PRIVACY_STACKS = 8,
+    PRIVACY_PATHS = 16
+};
 
 /* The counters that totals feed. */
 enum counter {
@@ -92,6 +106,7 @@ enum counter {
     COUNTER_WAITS,
     COUNTER_RETRANSMITS,
     COUNTER_WALL,
+    COUNTER_ACTS,
     COUNTER_GPU,
     COUNTER_GPU_THROTTLED,
     COUNTER_GPU_ERRORS,
@@ -113,6 +128,11 @@ struct quantity {
 
 /* Those that add up come first, by their enum total. */
 extern const struct quantity quantities[];
+
+static inline bool total_is_act(int total)
+{
+    return total >= TOTAL_ACT_ROOT && total <= TOTAL_ACT_DELETED_EXEC;
+}
 
 /* NULL for a key that has no row. */
 const struct quantity *quantity_find(const char *key);

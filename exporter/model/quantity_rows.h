@@ -54,6 +54,16 @@
     TOTAL(PROCESS_FORKS, PROCESS, "process", "forks", COUNT, "processes forked", ) \
     TOTAL(PROCESS_FAILURES, PROCESS, "process", "failures", COUNT, NULL, ) \
     TOTAL(PROCESS_OOM_KILLS, PROCESS, "process", "oom_kills", COUNT, NULL, ) \
+    TOTAL(ACTIVITY_DROPPED, ACTIVITY, "activity", "dropped", COUNT, NULL, ) \
+    /* Notable acts. A span leaves out their zeros, and an act's event is named as its attribute. */ \
+    TOTAL(ACT_ROOT, ACTIVITY, "activity", "root", COUNT, NULL, COUNTED(ACTS, "root")) \
+    TOTAL(ACT_PTRACE, ACTIVITY, "activity", "ptrace", COUNT, NULL, COUNTED(ACTS, "ptrace")) \
+    TOTAL(ACT_MOUNT, ACTIVITY, "activity", "mount", COUNT, NULL, COUNTED(ACTS, "mount")) \
+    TOTAL(ACT_MODULE, ACTIVITY, "activity", "module", COUNT, NULL, COUNTED(ACTS, "module")) \
+    TOTAL(ACT_BPF, ACTIVITY, "activity", "bpf", COUNT, NULL, COUNTED(ACTS, "bpf")) \
+    TOTAL(ACT_NAMESPACE, ACTIVITY, "activity", "namespace", COUNT, NULL, COUNTED(ACTS, "namespace")) \
+    TOTAL(ACT_MEMORY_EXEC, ACTIVITY, "activity", "memory_exec", COUNT, NULL, COUNTED(ACTS, "memory_exec")) \
+    TOTAL(ACT_DELETED_EXEC, ACTIVITY, "activity", "deleted_exec", COUNT, NULL, COUNTED(ACTS, "deleted_exec")) \
     /* Summed over GPUs. The first three are the time for which a process of the run was on one. */ \
     TOTAL(GPU_BUSY, GPU, "gpu", "busy_s", SECONDS, "GPU time, busy", COUNTED(GPU, "busy")) \
     TOTAL(GPU_IDLE, GPU, "gpu", "idle_s", SECONDS, "GPU time, idle", COUNTED(GPU, "idle")) \
@@ -111,7 +121,7 @@
     ROW("runprobe.wall.losses", WALL, OPEN) ROW("runprobe.wall.rows", WALL, OPEN) \
     ROW("runprobe.wall.ranks", RANKS, OPEN) ROW("runprobe.python.loops", LOOPS, OPEN) \
     ROW("runprobe.python.version", LATEST, OPEN) ROW("runprobe.most_threads", LATEST, OPEN) \
-    ROW("runprobe.course", NONE, OPEN) \
+    ROW("runprobe.course", NONE, OPEN) ROW("runprobe.syscalls.chosen", LATEST, OPEN) \
     ROW("runprobe.wall.stands", STANDS, OPEN) ROW("runprobe.wall.stands_unix_nano", LATEST, OPEN) \
     ROW("runprobe.first_end.rank", LATEST, OPEN) ROW("runprobe.first_end.unix_nano", LATEST, OPEN) \
     ROW("runprobe.first_end.exit_code", LATEST, OPEN) ROW("runprobe.first_end.signal", LATEST, OPEN) \
@@ -146,14 +156,16 @@
     ROW("disk.io.direction", NONE, OPEN) ROW("runprobe.block.operation", NONE, OPEN) \
     ROW("runprobe.block.bytes", NONE, OPEN) \
     ROW("hw.id", NONE, OPEN) ROW("hw.model", NONE, OPEN) ROW("runprobe.gpu.xid", NONE, OPEN) \
-    ROW("runprobe.gpu.errors", NONE, OPEN) \
+    ROW("runprobe.gpu.errors", NONE, OPEN) ROW("file.path", NONE, PATHS) \
     \
     /* Of the spans of `balance`, and their events. */ \
     ROW("runprobe.balance.class", NONE, OPEN) ROW("runprobe.balance.other_class", NONE, OPEN) \
     ROW("runprobe.balance.restrained_s", NONE, OPEN) ROW("runprobe.balance.quota_s", NONE, OPEN) \
     ROW("runprobe.balance.ongoing", NONE, OPEN) ROW("runprobe.balance.next_span_s", NONE, OPEN) \
     ROW("runprobe.balance.floor_cores", NONE, OPEN) ROW("runprobe.balance.step", NONE, OPEN) \
-    ROW("runprobe.balance.own_limit_cores", NONE, OPEN) \
+    ROW("runprobe.balance.own_limit_cores", NONE, OPEN) ROW("runprobe.balance.io_s", NONE, OPEN) \
+    ROW("runprobe.balance.memory_s", NONE, OPEN) ROW("runprobe.balance.network_s", NONE, OPEN) \
+    ROW("runprobe.balance.ongoing_limits", NONE, OPEN) ROW("runprobe.balance.limit_bytes", NONE, OPEN) \
     ROW("runprobe.balance.quota_cores", NONE, OPEN) ROW("runprobe.balance.wait_s", NONE, OPEN)
 
 /* clang-format on */

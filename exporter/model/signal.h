@@ -4,13 +4,13 @@
 /* clang-format off */
 #define SIGNAL_ROWS(ROW) \
     ROW(DNS, "dns") ROW(TCP, "tcp") ROW(OFFCPU, "offcpu") ROW(BLOCK, "block") ROW(PROCESS, "process") \
-    ROW(WALL, "wall") ROW(GPU, "gpu")
+    ROW(WALL, "wall") ROW(ACTIVITY, "activity") ROW(SYSCALLS, "syscalls") ROW(GPU, "gpu")
 /* clang-format on */
 
 #define SIGNAL_ID(id, name) SIGNAL_##id,
 enum signal_id { SIGNAL_ROWS(SIGNAL_ID) SIGNAL_COUNT };
-/* Every host can have those before the GPU's, and one that lacks any is at fault. */
-enum { KERNEL_SIGNALS = SIGNAL_GPU };
+/* Those before this are on unless switched off. The rest are there only if chosen, or found. */
+enum { USUAL_SIGNALS = SIGNAL_SYSCALLS };
 
 #define NAME_OF_ROW(id, name) name,
 

@@ -143,7 +143,13 @@ static void add_yield(struct summary *summary, const struct span *span)
         .ongoing_quota = strcmp(attrs_string(attrs, "runprobe.balance.ongoing"), "quota") == 0,
         .floor_cores = attrs_number(attrs, "runprobe.balance.floor_cores", 0),
         .own_limit_cores = attrs_number(attrs, "runprobe.balance.own_limit_cores", 0),
+        .is_ongoing[RESOURCE_CPU] = attrs_string(attrs, "runprobe.balance.ongoing")[0],
     };
+    for (int i = 0; i < RATIONS; i++) {
+        yield->rationed_ns[i] = MIN(ns_of(attrs_number(attrs, ration_key(i), 0)), length_ns);
+        yield->is_ongoing[i] =
+            strstr(attrs_string(attrs, "runprobe.balance.ongoing_limits"), resource_name(i));
+    }
 }
 
 int summary_add_span(void *context, const struct span *span)

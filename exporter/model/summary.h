@@ -3,6 +3,7 @@
 
 #include "exporter/model/contacts.h"
 #include "exporter/model/course.h"
+#include "exporter/model/resource.h"
 
 enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
 
@@ -10,9 +11,9 @@ enum { SUMMARY_MAX_REPLICAS = 4096, SUMMARY_MAX_EVENTS = 32 };
 struct yield {
     const char *pod, *host; /* `pod` is "" outside Kubernetes */
     const char *protected_class;
-    uint64_t start_ns, end_ns, restrained_ns, quota_ns;
+    uint64_t start_ns, end_ns, restrained_ns, quota_ns, rationed_ns[RATIONS];
     uint64_t ongoing_ns; /* if it still stood at the end: how soon another span was due */
-    bool ongoing_quota;
+    bool ongoing_quota, is_ongoing[RESOURCE_COUNT];
     double floor_cores, own_limit_cores;
 };
 

@@ -86,7 +86,7 @@ static void on_tally(struct probe *probe, const struct tally_key *key, const str
     const char *type = disk_type(disk);
     uint64_t count = tally_add_histogram(
         growth,
-        (struct histogram){ops[key->kind].histogram, type, time_ns, .bytes = values[BLOCK_BYTES]},
+        (struct histogram){ops[key->kind].histogram, type, time_ns, .amount = values[BLOCK_BYTES]},
         measures);
 
     totals[ops[key->kind].count] += count;

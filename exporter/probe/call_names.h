@@ -1,5 +1,9 @@
-/* The names of the system calls in which a run is likely to spend time. */
 #pragma once
 
-/* "page fault" for a thread that is in the kernel but in no call; "other" for one with no name. */
-const char *call_name(int number);
+#include "exporter/model/syscall_names.h"
+
+/* What a thread is in the kernel for. The text is static. */
+static inline const char *call_name(int number)
+{
+    return number < 0 ? "page fault" : syscall_name(number) ?: "other";
+}

@@ -1,5 +1,6 @@
 #include "exporter/probe/kernel_support.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <linux/seccomp.h>
 #include <string.h>
@@ -79,6 +80,20 @@ bool seccomp_denies_bpf(void)
     /* If the call arrives, the kernel says that there is no such command. */
     return prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER && syscall(SYS_bpf, -1, NULL, 0) < 0 &&
            errno != EINVAL;
+}
+
+bool kernel_hooks_function(const struct btf *btf, const char *name)
+{
+    static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV},
+                                              {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
+                .attach_btf_id = btf__find_by_name_kind(btf, name, BTF_KIND_FUNC));
+    AUTO(close)
+    int program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "rp_trial", "GPL", nothing,
+                                ARRAY_SIZE(nothing), &options);
+    AUTO(close) int link = program < 0 ? -1 : bpf_raw_tracepoint_open(NULL, program);
+
+    return link >= 0;
 }
 
 int require_capability(int capability, struct error *error)

@@ -23,6 +23,8 @@ int kernel_has(const struct btf *btf, const char *type, const char *member);
 int kernel_check_needs(const struct btf *btf, const struct kernel_need *needs, struct error *error);
 /* -1 if there is no such tracepoint. */
 int kernel_tracepoint_arguments(const struct btf *btf, const char *name);
+/* By trying it: arm64 can only from 6.4, and a kernel may be built or set not to. */
+bool kernel_hooks_function(const struct btf *btf, const char *name);
 
 /* Ask it only with CAP_BPF, without which an older kernel denies the call by itself. */
 bool seccomp_denies_bpf(void);

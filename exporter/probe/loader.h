@@ -6,7 +6,7 @@
 #include "bpf/shared.h"
 #include "exporter/base/error.h"
 
-enum { LOADER_MAX_LINKS = 8 };
+enum { LOADER_MAX_LINKS = 12 };
 
 /* Starts as {0}. */
 struct loader {

@@ -51,7 +51,8 @@ struct probe_type {
     void (*close)(struct probe *probe);
 };
 
-extern const struct probe_type dns_probe, tcp_probe, offcpu_probe, block_probe, process_probe;
+extern const struct probe_type dns_probe, tcp_probe, offcpu_probe, block_probe, process_probe,
+    activity_probe, syscalls_probe;
 
 static inline struct measures *probe_measures(const struct probe *probe, uint64_t cgroup)
 {

@@ -15,9 +15,10 @@
 
 /* The wall account has no object of its own: it rides on the off-CPU probe's hook. */
 static const struct probe_type *const types[SIGNAL_COUNT] = {
-    [SIGNAL_DNS] = &dns_probe,         [SIGNAL_TCP] = &tcp_probe,
-    [SIGNAL_OFFCPU] = &offcpu_probe,   [SIGNAL_BLOCK] = &block_probe,
-    [SIGNAL_PROCESS] = &process_probe,
+    [SIGNAL_DNS] = &dns_probe,           [SIGNAL_TCP] = &tcp_probe,
+    [SIGNAL_OFFCPU] = &offcpu_probe,     [SIGNAL_BLOCK] = &block_probe,
+    [SIGNAL_PROCESS] = &process_probe,   [SIGNAL_ACTIVITY] = &activity_probe,
+    [SIGNAL_SYSCALLS] = &syscalls_probe,
 };
 
 _Static_assert(PROBE_LOSS_KINDS == LOSS_COUNT + 1, "each of the probes' losses, and missed runs");
@@ -188,9 +189,12 @@ void probes_want_gpus(struct probes *probes, bool are_wanted)
         gpu_sampler_want(probes->gpus.sampler, are_wanted);
 }
 
-bool probes_have_nvml(const struct probes *probes)
+bool probes_expect(const struct probes *probes, enum signal_id signal)
 {
-    return probes->has_nvml;
+    const struct probe_options *options = probes->each[signal].options;
+
+    return signal == SIGNAL_GPU ? probes->has_nvml
+                                : signal < (int)USUAL_SIGNALS || (options && options->syscalls);
 }
 
 int probes_check_host(struct error *error)

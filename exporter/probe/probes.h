@@ -33,7 +33,8 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
 /* Apart, since it starts a thread. Waits up to `wait_ns` to hear whether NVML works. */
 void probes_start_gpus(struct probes *probes, uint64_t wait_ns);
 void probes_want_gpus(struct probes *probes, bool are_wanted);
-bool probes_have_nvml(const struct probes *probes);
+/* False for system calls when none is chosen, and for GPUs on a host without NVML. */
+bool probes_expect(const struct probes *probes, enum signal_id signal);
 /* For a host that cannot be watched: every signal is off, for the same reason. */
 int probes_new_off(const struct error *why, struct probes **ret_probes);
 void probes_free(struct probes *probes);

@@ -38,5 +38,6 @@ struct probe_options {
     uint32_t max_cgroups, max_threads;
     bool user_stacks, withholds_frames;
     const struct phase_rules *phase_rules; /* may be NULL */
+    const char *const *syscalls;           /* NULL-terminated, or NULL */
     struct probe_sink sink;
 };

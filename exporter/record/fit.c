@@ -29,7 +29,7 @@ static double weight_of(const struct span_event *event)
         return 3e12;
     if (text_ends_with(event->name, ".stuck"))
         return 2e12 + seconds;
-    if (text_ends_with(event->name, ".exit"))
+    if (text_ends_with(event->name, ".exit") || text_starts_with(event->name, "runprobe.activity."))
         return 1e12;
     return text_ends_with(event->name, ".sleep") ? -1 / (1 + seconds) : seconds;
 }
@@ -111,7 +111,7 @@ static bool shorten(struct arena *arena, struct attr *attr, size_t detail)
                            (is_loss ? LOSS_BYTES_PER_DETAIL : STACK_BYTES_PER_DETAIL) * detail);
         wall_rows_done(&rows);
     }
-    if (row->merge == MERGE_ROWS && detail < SPAN_MAX_ROWS) {
+    if (row->merge == MERGE_ROWS && row->index != BREAKDOWN_SYSCALLS && detail < SPAN_MAX_ROWS) {
         json_auto_t *rows = json_loads(attr->string, 0, NULL);
         breakdown_add_json(breakdowns, row->index, rows);
         /* A single row would be only the rest. */

@@ -7,6 +7,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
+#include "exporter/model/syscall_names.h"
 #include "exporter/model/window.h"
 
 /* After the counters that totals feed. */
@@ -16,6 +17,8 @@ enum {
     FAMILY_BLOCK,
     FAMILY_BLOCK_BYTES,
     FAMILY_FLUSH,
+    FAMILY_SYSCALL,
+    FAMILY_SYSCALL_ERRORS,
     FAMILY_COUNT,
 };
 
@@ -48,6 +51,15 @@ static const struct {
     [COUNTER_WALL] = {{"runprobe.wall.time", "s", "Time of runs' loops, by what it was spent on",
                        .kind = METRIC_COUNTER},
                       "runprobe.wall.class"},
+    [FAMILY_SYSCALL] = {{"runprobe.syscall.duration", "s", "Time in the chosen system calls",
+                         .kind = METRIC_HISTOGRAM},
+                        "runprobe.syscall.name"},
+    [FAMILY_SYSCALL_ERRORS] = {{"runprobe.syscall.errors", "{call}", "Those that failed",
+                                .kind = METRIC_COUNTER, .integral = true},
+                               "runprobe.syscall.name"},
+    [COUNTER_ACTS] = {{"runprobe.activity.notable", "{act}", "Acts that jobs seldom need",
+                       .kind = METRIC_COUNTER, .integral = true},
+                      "runprobe.activity.kind"},
     [COUNTER_GPU] = {{"runprobe.gpu.time", "s", "Time of the GPUs that runs' processes were on",
                       .kind = METRIC_COUNTER},
                      "runprobe.gpu.state"},
@@ -66,7 +78,7 @@ static const struct {
 /* Hashed as bytes, so it has no padding and starts zeroed. Only the overflow has no class. */
 struct series_key {
     char namespace[LABEL_SIZE], workload_class[LABEL_SIZE];
-    char label[16], direction[8];
+    char label[SYSCALL_NAME_SIZE], direction[8];
     uint64_t family;
 };
 
@@ -204,12 +216,14 @@ static void add_histogram(const struct source *source, const struct histogram *h
         [HISTOGRAM_READ] = {FAMILY_BLOCK, "read"},
         [HISTOGRAM_WRITE] = {FAMILY_BLOCK, "write"},
         [HISTOGRAM_FLUSH] = {FAMILY_FLUSH, NULL},
+        [HISTOGRAM_SYSCALL] = {FAMILY_SYSCALL, NULL},
     };
     const char *direction = places[histogram->kind].direction;
 
     add(source, places[histogram->kind].family, histogram->label, direction, histogram->sum_ns,
         histogram->buckets);
-    add(source, FAMILY_BLOCK_BYTES, histogram->label, direction, histogram->bytes, NULL);
+    add(source, histogram->kind == HISTOGRAM_SYSCALL ? FAMILY_SYSCALL_ERRORS : FAMILY_BLOCK_BYTES,
+        histogram->label, direction, histogram->amount, NULL);
 }
 
 void series_table_add(struct series_table *table, const char *namespace, const char *workload_class,

@@ -5,6 +5,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
+#include "exporter/model/syscall_names.h"
 #include "exporter/record/fit.h"
 #include "exporter/record/window_wall.h"
 #include "exporter/rules/symptoms.h"
@@ -76,22 +77,34 @@ static void put_pod(struct sum *out, const struct pod_identity *pod)
         put_int(out, "runprobe.pod.exit_code", pod->exit_code);
 }
 
-static void put_measures(struct sum *out, const struct window *window, const char *const *why_off)
+static void put_measures(struct sum *out, const struct window *window,
+                         const struct window_context *context)
 {
     const struct measures *measures = &window->measures;
+    const char *const *why_off = context->why_off;
 
     for (int i = 0; i < TOTAL_COUNT; i++) {
         out->totals[i] = measures->totals[i];
-        out->measured[i] = !why_off[quantities[i].signal];
+        out->measured[i] = !why_off[quantities[i].signal] && (out->totals[i] || !total_is_act(i));
     }
-    for (int signal = 0; signal < KERNEL_SIGNALS; signal++) {
-        put_string(out, not_measured_key(signal), why_off[signal]);
+    for (int signal = 0; signal < SIGNAL_GPU; signal++) {
+        if (signal < USUAL_SIGNALS || context->syscalls)
+            put_string(out, not_measured_key(signal), why_off[signal]);
         out->totals[TOTAL_LOST + signal] = window->lost[signal];
         out->measured[TOTAL_LOST + signal] = window->lost[signal] > 0;
     }
     breakdowns_merge(out->breakdowns, measures->breakdowns);
     for (size_t i = 0; i < measures->histograms.count; i++)
         histograms_add(&out->histograms, &measures->histograms.items[i], NULL);
+}
+
+static void put_chosen(struct sum *out, const char *const *syscalls)
+{
+    char names[MAX_CHOSEN_SYSCALLS * SYSCALL_NAME_SIZE] = "";
+
+    for (; syscalls && *syscalls; syscalls++)
+        SAY_MORE(names, "%s%s", names[0] ? " " : "", *syscalls);
+    put_string(out, "runprobe.syscalls.chosen", names);
 }
 
 /* The spans of a pod that has nothing to do with GPUs say nothing of them. */
@@ -173,7 +186,8 @@ void window_to_span(struct window *window, const struct window_context *context,
 
     put_run(&sum, &window->pod->run, context->run_url);
     put_place_in_recording(&sum, window);
-    put_measures(&sum, window, context->why_off);
+    put_measures(&sum, window, context);
+    put_chosen(&sum, context->why_off[SIGNAL_SYSCALLS] ? NULL : context->syscalls);
     put_gpus(&sum, window, context->why_off[SIGNAL_GPU]);
     put_stalls(&sum, &window->stalls);
     if (!context->why_off[SIGNAL_WALL]) {

@@ -11,6 +11,7 @@ struct window_context {
     struct trace_id trace_id;
     struct span_id span_id;
     const char *why_no_frames;
+    const char *const *syscalls; /* those chosen; NULL-terminated, or NULL */
 };
 
 /* Trims the window's events. Check the arena for failure. */

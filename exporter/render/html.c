@@ -192,6 +192,7 @@ int report_write_served_html(const json_t *report, const struct html_view *view,
     write_stretch(report, view != NULL, out);
     write_heading(report, out);
     html_comparison(report, out);
+    html_activity("New since the other run", json_at(report, "comparison/new_activity"), out);
     write_verdict(report, out);
     html_wall(report, out);
     EACH (finding, json_at(report, "findings"))
@@ -204,6 +205,7 @@ int report_write_served_html(const json_t *report, const struct html_view *view,
     html_tables(report, out);
     html_histograms(report, out);
     html_events(report, out);
+    html_activity("Activity", json_at(report, "activity"), out);
     write_not_measured(report, out);
     return html_end(out);
 }

@@ -88,7 +88,7 @@ void html_histograms(const json_t *report, FILE *out)
 {
     static const char *const kinds[][2] = {
         {"offcpu", "Waits"},      {"dns", "DNS queries"},    {"read", "Disk reads"},
-        {"write", "Disk writes"}, {"flush", "Disk flushes"},
+        {"write", "Disk writes"}, {"flush", "Disk flushes"}, {"syscall", "System calls"},
     };
     const json_t *all = json_at(report, "histograms"), *counts;
     const char *label;

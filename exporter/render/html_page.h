@@ -54,5 +54,6 @@ void html_steps(const json_t *report, FILE *out);
 void html_timelines(const json_t *report, FILE *out);
 void html_tables(const json_t *report, FILE *out);
 void html_histograms(const json_t *report, FILE *out);
+void html_activity(const char *title, const json_t *activity, FILE *out);
 void html_events(const json_t *report, FILE *out);
 void html_comparison(const json_t *report, FILE *out);

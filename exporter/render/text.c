@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "exporter/render/run_words.h"
+#include "exporter/render/text_activity.h"
 #include "exporter/render/text_comparison.h"
 #include "exporter/render/text_evidence.h"
 #include "exporter/render/text_gpus.h"
@@ -256,6 +257,8 @@ void report_write_text(const json_t *report, FILE *out)
     if (!report_is_zoomed(report))
         write_attempts(&terminal, json_at(report, "attempts"));
     text_write_evidence(&terminal, report);
+    text_write_syscalls(&terminal, json_at(report, "syscalls"));
+    text_write_activity(&terminal, "Activity", json_at(report, "activity"));
     if (json_object_size(json_at(report, "links")))
         fputc('\n', out);
     /* Not wrapped: a link must stay whole. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "exporter/render/text_activity.h"
 #include "exporter/render/text_evidence.h"
 
 enum { AMOUNT_WIDTH = 16, LABEL_WIDTH = 26, VALUE_WIDTH = 25 };
@@ -85,6 +86,7 @@ void text_write_comparison(const struct terminal *terminal, const json_t *compar
         write_difference(terminal, STYLE_PLAIN, json_text_at(row, "what"),
                          json_text_at(row, "this"), json_text_at(row, "other"));
     }
+    text_write_activity(terminal, "New since the other run", json_at(comparison, "new_activity"));
     json_array_foreach (json_at(comparison, "coverage/notes"), i, row)
         terminal_wrap(terminal, STYLE_PLAIN, "  ! ", "The other run: %s", json_string_value(row));
 }

@@ -5,6 +5,7 @@
 
 #include "exporter/base/json_text.h"
 #include "exporter/model/quantities.h"
+#include "exporter/report/activity_json.h"
 #include "exporter/report/compare_facts.h"
 #include "exporter/report/compare_time.h"
 #include "exporter/report/facts.h"
@@ -108,5 +109,7 @@ void report_add_comparison(json_t *report, const json_t *other)
                            json_pack("{so sO? sO? so}", "differences", compare_facts(report, other),
                                      "run", json_at(other, "run"), "coverage",
                                      json_at(other, "coverage"), "rows", rows_json(report, other)));
+    json_object_set_new(comparison, "new_activity",
+                        new_activity_json(json_at(report, "activity"), json_at(other, "activity")));
     json_object_set_new(report, "comparison", comparison);
 }

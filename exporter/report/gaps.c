@@ -38,7 +38,7 @@ static struct gap *add_signal_gaps(const struct summary *summary, enum signal_id
     bool measured = any_measured(&summary->sum, signal);
 
     /* A run of the first release lacks no signal that it could have had. */
-    if (why[0] || (!measured && signal != SIGNAL_WALL))
+    if (why[0] || (!measured && signal < SIGNAL_WALL))
         gap = ADD_GAP(gap, signal_name(signal), "%s%s", measured ? "for part of the run: " : "",
                       why[0] ? why : "the spans do not have it");
     if (missed_enough(&summary->sum, signal))
@@ -123,7 +123,7 @@ size_t summary_gaps(const struct summary *summary, struct gap gaps[SUMMARY_MAX_G
     uint64_t missing_ns = summary_unobserved_ns(summary);
     struct gap *gap = gaps;
 
-    for (int signal = 0; signal < KERNEL_SIGNALS; signal++)
+    for (int signal = 0; signal < SIGNAL_GPU; signal++)
         gap = add_signal_gaps(summary, signal, gap);
     if (sum_has_wall(&summary->sum) && why_no_frames(&summary->sum))
         gap = ADD_GAP(gap, "frames", "%s", why_no_frames(&summary->sum));

@@ -7,6 +7,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
 #include "exporter/base/json_text.h"
+#include "exporter/report/activity_json.h"
 #include "exporter/report/attempts.h"
 #include "exporter/report/coverage.h"
 #include "exporter/report/gaps.h"
@@ -91,14 +92,14 @@ static void set_sums(json_t *object, const struct summary *summary, const struct
         if (!json_object_get(totals, info->group))
             json_object_set_new(totals, info->group, json_object());
         json_object_set_new(json_object_get(totals, info->group), info->name,
-                            sum->measured[total] ? json_of_total(info->name, sum->totals[total])
-                                                 : json_null());
+                            sum->measured[total_is_act(total) ? TOTAL_ACTIVITY_DROPPED : total]
+                                ? json_of_total(info->name, sum->totals[total])
+                                : json_null());
     }
     json_object_set_new(object, "totals", totals);
-    for (int kind = 0; kind < BREAKDOWN_KINDS; kind++)
-        if (kind != BREAKDOWN_GPUS)
-            json_object_set_new(object, breakdown_infos[kind].name,
-                                breakdown_to_json(sum->breakdowns, kind));
+    for (int kind = 0; kind < BREAKDOWNS_AS_THEY_ARE; kind++)
+        json_object_set_new(object, breakdown_infos[kind].name,
+                            breakdown_to_json(sum->breakdowns, kind));
     name_peers(json_object_get(object, "peers"), summary, replica);
 }
 
@@ -324,6 +325,8 @@ json_t *report_json(struct summary *summary)
     set_wall_and_steps(report, &diagnosis, stage_of);
     json_object_set_new(report, "died_first", died_first_json(summary));
     set_gpus(report, summary);
+    json_object_set_new(report, "syscalls", syscalls_json(summary));
+    json_object_set_new(report, "activity", activity_json(summary));
     set_evidence(report, summary);
     set_extent(report, summary);
     json_object_set_new(report, "verdict", verdict_json(report, &diagnosis, chief_cause));

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "exporter/report/run_reading.h"
+#include "exporter/rules/yields.h"
 
 enum {
     MAX_RUN_SPANS = 1000000,
@@ -168,15 +169,17 @@ static int visit_balance_span(void *context, const struct span *span)
     return query_chooses(reader->query, span) ? summary_add_span(reader->summary, span) : 0;
 }
 
-/* Only a run that was short of CPU can have yielded, so the others are spared the request. */
+/* Only a run that was short of a resource can have yielded, so the others are spared the request.
+ */
 static int read_balance(struct reader *reader, struct error *error)
 {
     const struct summary *summary = reader->summary;
     uint64_t lost_ns = 0;
 
     for (size_t i = 0; i < summary->replica_count; i++)
-        lost_ns |= sum_cost(&summary->replicas[i].sum, CAUSE_THROTTLED)[ESTIMATE_LIKELY] |
-                   sum_cost(&summary->replicas[i].sum, CAUSE_NEIGHBOR)[ESTIMATE_LIKELY];
+        for (int cause = 0; cause < CAUSE_COUNT; cause++)
+            if (yields_may_explain(cause))
+                lost_ns |= sum_cost(&summary->replicas[i].sum, cause)[ESTIMATE_LIKELY];
     int result = lost_ns ? reader_read(reader, &reader->query->run, BALANCE_SLICE,
                                        visit_balance_span, &reader->damaged, error)
                          : 0;

@@ -4,9 +4,9 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
+#include "exporter/base/text.h"
 #include "exporter/report/facts.h"
 #include "exporter/report/gaps.h"
-#include "exporter/rules/finding.h"
 
 /* From this share, what is unexplained, or lost in small pieces, is worth a word. */
 #define NOTABLE_SHARE 0.1

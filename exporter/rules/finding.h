@@ -5,11 +5,9 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/format.h"
 #include "exporter/base/json_text.h"
+#include "exporter/base/text.h"
 #include "exporter/rules/diagnosis.h"
 
-#define SAY(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
-#define SAY_MORE(field, ...)                                                                       \
-    snprintf((field) + strlen(field), sizeof(field) - strlen(field), __VA_ARGS__)
 #define DURATION(ns) (format_duration(ns).text)
 
 struct finding {

@@ -56,12 +56,27 @@ void word_neighbor(const struct subject *subject, struct finding *out)
 
 void word_yielded(const struct subject *subject, struct finding *out)
 {
+    static const char *const limited[RATIONS] = {"disk rate", "page cache", "egress"};
+    static const char *const wanted[RESOURCE_COUNT] = {"a disk", "memory", "the network", "a CPU"};
     const struct yield *yielded = &subject->replica->yielded;
+    uint64_t longest_ns = yielded->restrained_ns;
+    enum resource longest = RESOURCE_CPU;
 
-    SAY(out->summary, "The node's policy held the run back, so that a protected service would not "
-                      "wait for a CPU.");
-    add_line(out->evidence, "runprobe balance restrained it for %s, with a floor of %.3g cores.",
-             DURATION(yielded->restrained_ns), yielded->floor_cores);
+    for (int i = 0; i < RATIONS; i++) {
+        if (yielded->rationed_ns[i])
+            add_line(out->evidence, "runprobe balance limited its %s for %s.", limited[i],
+                     DURATION(yielded->rationed_ns[i]));
+        if (yielded->rationed_ns[i] > longest_ns)
+            longest_ns = yielded->rationed_ns[longest = i];
+    }
+    SAY(out->summary,
+        "The node's policy held the run back, so that a protected service would not "
+        "wait for %s.",
+        wanted[longest]);
+    if (yielded->restrained_ns)
+        add_line(out->evidence,
+                 "runprobe balance restrained it for %s, with a floor of %.3g cores.",
+                 DURATION(yielded->restrained_ns), yielded->floor_cores);
     if (yielded->quota_ns)
         add_line(out->evidence, "For %s of that, the throttling was by balance's own quota.",
                  DURATION(yielded->quota_ns));

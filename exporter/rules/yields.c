@@ -34,7 +34,7 @@ static double overlap_s(const struct timed_costs *stretch, uint64_t start_ns, ui
 
 /* The most that restraint can explain of one stretch. */
 struct explained_time {
-    double restrained_s, quota_s, throttled_s;
+    double restrained_s, quota_s, throttled_s, rationed_s[RATIONS];
 };
 
 /* A restraint that stood at a span's end is taken to last until the next span is due. */
@@ -47,7 +47,11 @@ static void add_explained(struct explained_time *explained, const struct timed_c
     double after_s = overlap_s(stretch, yield->end_ns, MIN(due_ns, next_ns));
     double quota_s = share * seconds_of(yield->quota_ns) + (yield->ongoing_quota ? after_s : 0);
 
-    explained->restrained_s += share * seconds_of(yield->restrained_ns) + after_s;
+    explained->restrained_s +=
+        share * seconds_of(yield->restrained_ns) + (yield->is_ongoing[RESOURCE_CPU] ? after_s : 0);
+    for (int i = 0; i < RATIONS; i++)
+        explained->rationed_s[i] +=
+            share * seconds_of(yield->rationed_ns[i]) + (yield->is_ongoing[i] ? after_s : 0);
     explained->quota_s += quota_s;
     /* With no limit of its own, nothing else can have throttled it. */
     explained->throttled_s += quota_s > 0 && yield->own_limit_cores <= 0 ? INFINITY : quota_s;
@@ -73,6 +77,12 @@ static void move_total(struct replica *replica, enum cause cause, double moved_s
     }
 }
 
+bool yields_may_explain(enum cause cause)
+{
+    return cause == CAUSE_THROTTLED || cause == CAUSE_NEIGHBOR || cause == CAUSE_DISK ||
+           cause == CAUSE_MEMORY || cause == CAUSE_REMOTE;
+}
+
 static void settle_replica(struct replica *replica, const struct yield *yields, size_t count)
 {
     double moved_s[CAUSE_COUNT] = {0}, all_s[CAUSE_COUNT] = {0};
@@ -88,17 +98,26 @@ static void settle_replica(struct replica *replica, const struct yield *yields, 
         for (size_t at = first; at < count && yields[at].start_ns < stretch->end_ns; at++)
             add_explained(&explained, stretch, &yields[at],
                           at + 1 < count ? yields[at + 1].start_ns : UINT64_MAX);
-        all_s[CAUSE_THROTTLED] += stretch->cost_s[CAUSE_THROTTLED];
-        all_s[CAUSE_NEIGHBOR] += stretch->cost_s[CAUSE_NEIGHBOR];
+        for (int cause = 0; cause < CAUSE_COUNT; cause++)
+            all_s[cause] += stretch->cost_s[cause];
         moved_s[CAUSE_THROTTLED] += move_cost(stretch, CAUSE_THROTTLED, explained.throttled_s);
         moved_s[CAUSE_NEIGHBOR] +=
             move_cost(stretch, CAUSE_NEIGHBOR,
                       fmax(explained.restrained_s - stretch->cost_s[CAUSE_YIELDED], 0));
+        moved_s[CAUSE_DISK] += move_cost(
+            stretch, CAUSE_DISK,
+            fmax(explained.rationed_s[RESOURCE_IO], explained.rationed_s[RESOURCE_MEMORY]));
+        moved_s[CAUSE_MEMORY] +=
+            move_cost(stretch, CAUSE_MEMORY, explained.rationed_s[RESOURCE_MEMORY]);
+        moved_s[CAUSE_REMOTE] +=
+            move_cost(stretch, CAUSE_REMOTE, explained.rationed_s[RESOURCE_NETWORK]);
+        for (int at = 0; at < RATIONS; at++)
+            replica->yielded.rationed_ns[at] += ns_of(explained.rationed_s[at]);
         replica->yielded.restrained_ns += ns_of(explained.restrained_s);
         replica->yielded.quota_ns += ns_of(explained.quota_s);
     }
-    move_total(replica, CAUSE_THROTTLED, moved_s[CAUSE_THROTTLED], all_s[CAUSE_THROTTLED]);
-    move_total(replica, CAUSE_NEIGHBOR, moved_s[CAUSE_NEIGHBOR], all_s[CAUSE_NEIGHBOR]);
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        move_total(replica, cause, moved_s[cause], all_s[cause]);
     replica->yielded.protected_class = yields[0].protected_class;
     replica->yielded.floor_cores = yields[first].floor_cores;
     /* The agent's last reading of the limit may be of the quota that `balance` set. */

@@ -1,5 +1,5 @@
 /*
- * The agent sees a run that `balance` restrains as throttled, or as queueing behind a neighbour.
+ * The agent sees a run that `balance` restrains as throttled, queueing or waiting for a resource.
  * The spans of `balance` say when that was its doing. They add to no total and cover no time.
  */
 #pragma once
@@ -8,3 +8,4 @@
 
 /* Moves a finished summary's costs to CAUSE_YIELDED. Call once. */
 void yields_settle(struct summary *summary);
+bool yields_may_explain(enum cause cause);

@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import subprocess
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -159,6 +160,36 @@ def packet(options):
     yield from _beside("BPF time a packet that is not DNS", costs, "empty", 1.5)
     yield Figure("iperf3: no probe", rates["no probe"], "Mbit/s")
     yield from _slowdowns("iperf3", rates)
+
+
+def _call_ns(cgroup):
+    """Of dd's reads and writes of one byte."""
+    dd = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2000000", "status=none")
+    start = time.monotonic()
+    cgroup.run("taskset", "--cpu-list", CPUS[0], *dd)
+    return (time.monotonic() - start) * 1e9 / 4e6
+
+
+def call(options):
+    def agent(*flags):
+        return lambda cgroup: bare_agent(cgroup, *flags)
+
+    tools = {
+        "no probe": no_probe,
+        "the defaults": agent(),
+        "another call chosen": agent("--disable", "activity", "--syscalls", "fsync"),
+        "itself chosen": agent("--disable", "activity", "--syscalls", "read,write"),
+        "syscount": lambda cgroup: started(
+            ["stdbuf", "-oL", "/usr/sbin/syscount", "-L", "-c", cgroup.path]
+        ),
+    }
+    costs = defaultdict(list)
+    with cgroups.subtree() as watched:
+        for name, tool in _interleaved(options.rounds, tools):
+            with tool(watched):
+                costs[name].append(_call_ns(watched))
+    for name, each in costs.items():
+        yield Figure(f"A system call, with {name}", each, "ns")
 
 
 def verifier(_):

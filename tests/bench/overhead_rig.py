@@ -43,8 +43,9 @@ def _meter_of(agent):
 
 
 @contextlib.contextmanager
-def bare_agent(cgroup):
-    with _quietly(lambda at: Agent(at, cgroup.path, "--window", "60s", as_pod=False)) as agent:
+def bare_agent(cgroup, *flags):
+    flags = ("--window", "60s", *flags)
+    with _quietly(lambda at: Agent(at, cgroup.path, *flags, as_pod=False)) as agent:
         yield _meter_of(agent)
 
 

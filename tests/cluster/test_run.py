@@ -90,6 +90,8 @@ def test_the_report_names_the_fault_of_a_deleted_pod(run):
     (replica,) = report["replicas"]
     assert replica["limits"]["cpu_cores"] == pytest.approx(CPU_LIMIT)
     assert report["run"]["ended"]
+    assert report["activity"]["programs"]
+    assert report["activity"]["notable"] == [], "what runc does is not the run's"
 
 
 def test_no_moment_is_in_two_spans(run):

@@ -40,6 +40,11 @@ def export(name, **labels):
     return series(f"export_{name}_total", runprobe_export_signal="traces", **labels)
 
 
+def act(workload_class):
+    labels = {"k8s_namespace_name": "vision", "runprobe_workload_class": workload_class}
+    return series("runprobe_activity_notable_total", runprobe_activity_kind="ptrace", **labels)
+
+
 def gpu_time(state, workload_class="training"):
     labels = {"k8s_namespace_name": "vision", "runprobe_workload_class": workload_class}
     return series("runprobe_gpu_time_seconds_total", runprobe_gpu_state=state, **labels)
@@ -124,6 +129,12 @@ FIRING = {
     "a GPU's memory fails": firing(
         "GpuFaulty", {series("runprobe_gpu_errors_total", error_type="ecc"): "_x24 1x35"}, FAULTY
     ),
+    "a run traces a process": Case(
+        {act("training"): "_x24 1x35"},
+        "RunprobeNotableAct",
+        "A run in vision did something notable: ptrace.",
+        {"k8s_namespace_name": "vision", "runprobe_activity_kind": "ptrace"},
+    ),
     "a GPU is too hot": firing(
         "GpuFaulty", {series("runprobe_gpu_throttled_time_seconds_total"): rising(30)}, FAULTY
     ),
@@ -169,6 +180,7 @@ QUIET = {
         gpu_time("idle", "service"): rising(400),
         gpu_time("busy", "service"): rising(80),
     },
+    "a daemon of the node does notable things": {act("system"): rising(5)},
     "a program's own Xid": {series("runprobe_gpu_errors_total", error_type="xid"): ONE},
     "events are sampled": {series("events_limited_total", runprobe_signal="dns"): rising(9000)},
     "only events and names are lost": {

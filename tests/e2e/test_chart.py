@@ -298,6 +298,12 @@ def test_only_an_applying_balance_can_write_to_cgroups(install, apply):
     assert balance["securityContext"]["capabilities"]["add"] == ["BPF", "PERFMON"]
 
 
+def test_balancing_the_network_adds_its_capability(install):
+    objects = install(balance={"enabled": True, "policy": POLICY | {"resources": ["network"]}})
+    balance = container(objects, "daemonsets/runprobe-balance")
+    assert balance["securityContext"]["capabilities"]["add"] == ["BPF", "PERFMON", "NET_ADMIN"]
+
+
 def test_metrics_are_offered_only_to_those_who_are_to_scrape(admin, install):
     def is_private(**scrape):
         names = [each["name"] for each in container(install(scrape=scrape))["env"]]

@@ -30,7 +30,7 @@ DEPLOY = CHECKOUT / "deploy"
 PATIENCE_S = 180
 QUICKLY = {"OTEL_METRIC_EXPORT_INTERVAL": 500, "OTEL_BSP_SCHEDULE_DELAY": 100}
 DASHBOARD = json.loads((DEPLOY / "grafana/runprobe.json").read_text())
-SELECTOR = re.compile(r"\brunprobe_(?:agent|block|gpu)_\w+(?:\{[^}]*\})?")
+SELECTOR = re.compile(r"\brunprobe_(?:activity|agent|block|gpu)_\w+(?:\{[^}]*\})?")
 
 
 def shipped(path):
@@ -136,6 +136,7 @@ def work(fleet):
             fleet.gpus.set(0, ecc_errors=fleet.gpus.all[0].ecc_errors + 1)
             client.resolve("data.example.test")
             client.tcp().close()
+            client.pod.main.run("unshare", "--uts", "true")
             disk_io(client.pod.main, disk.path, "read", 20)
 
         once()
@@ -194,7 +195,7 @@ def test_every_series_that_an_alert_reads_exists(route, work):
 
 def test_a_healthy_agent_with_a_signal_switched_off_raises_nothing(route, work):
     def is_quiet():
-        on_agents = [query for name, query in ALERTS.items() if "Gpu" not in name]
+        on_agents = [query for name, query in ALERTS.items() if not re.search("Gpu|Act", name)]
         raised = set().union(*map(route.instances, on_agents))
         return raised <= {route.faulty} and route.healthy in route.instances(switched_off)
 

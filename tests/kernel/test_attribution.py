@@ -282,7 +282,7 @@ def test_the_sidecar_stands_apart(node):
 @host_only
 def test_past_the_series_cap_totals_still_add_up(tmp_path):
     with contextlib.closing(HttpReceiver()) as receiver:
-        env = {"RUNPROBE_LIMITS_SERIES": 305, "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url}
+        env = {"RUNPROBE_LIMITS_SERIES": 365, "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url}
         with run_node(tmp_path, env=env) as node:
             pods = [node.pod() for _ in range(8)]
             cpu = sum(spin(pod.main) for pod in pods)
@@ -290,7 +290,7 @@ def test_past_the_series_cap_totals_still_add_up(tmp_path):
             samples, (measured, _) = node.agent.samples(), node.agent.tables()["series"]
     series = [(has, value) for name, has, value in samples if name == CPU_METRIC]
     own = [name for name, _, _ in samples if name.startswith(("runprobe_agent_", "target_info"))]
-    assert len(samples) <= 305 and len(own) <= 180 and measured == len(samples) - len(own)
+    assert len(samples) <= 365 and len(own) <= 210 and measured == len(samples) - len(own)
     assert len(series) > 1
     assert [has for has, _ in series if "k8s_namespace_name" not in has] == [
         {"otel_metric_overflow": "true"}

@@ -53,9 +53,9 @@ def cpu_seconds(cgroup):
 
 
 class Balance(Agent):
-    """It has only the two capabilities that it needs. Use as a context manager."""
+    """It has only the capabilities that it needs. Use as a context manager."""
 
-    def __init__(self, directory, root, *flags, store=None, env=None):
+    def __init__(self, directory, root, *flags, store=None, env=None, net_admin=False):
         directory = Path(directory)
         self.store, self._log = store or directory / "store", directory / "balance.log"
         self.journal = directory / "state/balance.json"
@@ -64,7 +64,8 @@ class Balance(Agent):
         program = directory / "runprobe-balance"
         if not program.exists():
             shutil.copy(RUNPROBE, program)
-        self._command = ["setpriv", "--inh-caps=-all", "--bounding-set=-all,+bpf,+perfmon", program]
+        kept = "+bpf,+perfmon" + ",+net_admin" * net_admin
+        self._command = ["setpriv", "--inh-caps=-all", f"--bounding-set=-all,{kept}", program]
         self._command += ["balance", *self.place, "--store", self.store]
         self._command += ["--listen", "127.0.0.1:0", *flags]
         self._env = clean_environment(env)

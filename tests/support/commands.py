@@ -10,7 +10,7 @@ from support.agent import clean_environment, report
 from support.paths import RUNPROBE
 
 KERNEL_BTF = Path("/sys/kernel/btf/vmlinux")
-SIGNALS = ("dns", "tcp", "offcpu", "block", "process", "wall")
+SIGNALS = ("dns", "tcp", "offcpu", "block", "process", "wall", "activity")
 
 
 def with_mounts(script):
@@ -31,6 +31,12 @@ def attached_programs(pid):
         with contextlib.suppress(OSError):
             ids.update(re.findall(r"^link_id:.*?^prog_id:\s*(\d+)", file.read_text(), re.M | re.S))
     return ids
+
+
+def program_names(pid):
+    listing = subprocess.run(["bpftool", "prog"], capture_output=True, text=True, check=True)
+    names = dict(re.findall(r"^(\d+): \w+ +name (\w+)", listing.stdout, re.M))
+    return {names[number] for number in attached_programs(pid)}
 
 
 def still_loaded(program_ids):

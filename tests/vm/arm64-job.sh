@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: arm64-job.sh RUNPROBE OUT
+# Usage: arm64-job.sh RUNPROBE OUT CALLS JOB
 # Runs in the arm64 guest, which has no pytest. test_arm64.py reads what it leaves in OUT.
 set -eu
 runprobe=$1
@@ -26,3 +26,8 @@ def train():
 train()
 PYTHON
 record python python3.11 job.py
+strace -fc -o strace.txt sh -c "$4"
+# A bystander makes the same calls meanwhile.
+sh -c "for _ in 1 2 3 4 5 6 7 8; do $4; cd /; done" &
+RUNPROBE_SYSCALLS=$3 record calls sh -c "$4; unshare --uts true"
+wait

@@ -33,7 +33,7 @@ UNUSED_MODULES = (
 )
 ARM64_PACKAGES = (
     *("base-passwd", "bash", "coreutils", "dash", "grep", "sed", "findutils", "libc-bin"),
-    *("iproute2", "kmod", "mount", "util-linux", "python3.11-minimal"),
+    *("iproute2", "kmod", "mount", "util-linux", "python3.11-minimal", "strace"),
     *("libc6-dev", "libgcc-12-dev", "libstdc++-12-dev", "linux-libc-dev", "uthash-dev"),
     *("libbpf-dev", "libelf-dev", "libprotobuf-c-dev", "libgrpc-dev", "libcurl4-openssl-dev"),
     *("libjansson-dev", "libyaml-dev", "libmicrohttpd-dev", "libevent-dev"),

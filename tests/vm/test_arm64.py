@@ -7,6 +7,7 @@ import pytest
 
 from support.agent import report, stored_spans
 from support.paths import BUILD, CHECKOUT
+from support.strace import CHOSEN, JOB, strace_counts
 
 SLEEP_S = 5
 TOLERANCE = 0.2
@@ -16,7 +17,8 @@ TOLERANCE = 0.2
 def out(tmp_path_factory):
     out, here = tmp_path_factory.mktemp("arm64"), CHECKOUT / "tests/vm"
     guest = [here / "run.py", "--kernel", "6.1-arm64", "--out", out]
-    subprocess.run([*guest, "--", here / "arm64-job.sh", BUILD / "arm64/runprobe", out], check=True)
+    job = [here / "arm64-job.sh", BUILD / "arm64/runprobe", out, ",".join(CHOSEN), JOB]
+    subprocess.run([*guest, "--", *job], check=True)
     return out
 
 
@@ -61,3 +63,14 @@ def test_a_wait_counts_while_it_is_still_open(out):
         length_s = (int(window["endTimeUnixNano"]) - int(window["startTimeUnixNano"])) / 1e9
         measured_s = window["attributes"]["runprobe.offcpu.sleep_s"]
         assert measured_s == pytest.approx(length_s, rel=TOLERANCE)
+
+
+def test_system_calls_are_counted_as_by_strace(out):
+    calls = report("calls", out / "store")["syscalls"]
+    counts = {call["name"]: (call["calls"], call["errors"]) for call in calls}
+    assert counts == strace_counts((out / "strace.txt").read_text())
+
+
+def test_an_act_is_seen_though_functions_cannot_be_hooked(out):
+    notable = report("calls", out / "store")["activity"]["notable"]
+    assert notable == [{"kind": "namespace", "program": "unshare", "count": 1}]

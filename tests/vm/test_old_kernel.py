@@ -10,7 +10,7 @@ from support import cgroups
 from support.agent import report, runprobe
 from support.node import run_node
 
-SIGNALS = {"dns", "tcp", "offcpu", "block", "process", "wall"}
+SIGNALS = {"dns", "tcp", "offcpu", "block", "process", "wall", "activity"}
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,9 @@
 {{- if .apply }}{{ $_ := set $balance "args" (append $balance.args "--apply") }}{{ end }}
 {{- $_ := set $balance "keepsState" true }}
 {{- $_ := set $balance "capabilities" (list "BPF" "PERFMON") }}
+{{- if has "network" (.policy.resources | default list) }}
+{{- $_ := set $balance "capabilities" (append $balance.capabilities "NET_ADMIN") }}
+{{- end }}
 {{- $_ := set $balance "writesCgroups" .apply }}
 {{- $_ := set $balance "readyPath" "/healthz" }}
 {{- include "runprobe.daemonSet" $balance }}
