@@ -17,7 +17,7 @@ ARCH ?= $(shell uname -m)
 LAYERS := cli exec balancer web agent reader config balance render report remote export store \
 	otlp record probe frames rules model mapping net base
 INCLUDES_mapping := net
-INCLUDES_model := bpf/rank_variables.h mapping/identity.h mapping/limits.h
+INCLUDES_model := syscall_list.h bpf/rank_variables.h mapping/identity.h mapping/limits.h
 INCLUDES_rules := model
 INCLUDES_frames := bpf model
 INCLUDES_probe := bpf frames model

@@ -110,7 +110,7 @@ static void review_workload(struct balancer *balancer, struct workload *workload
     const struct ration_terms terms = terms_of(balancer, workload, resource);
     struct ration_sight seen = {now_ns, demand->busy, .strain = demand->strain};
 
-    if (!share->ration.active && demand->strain > 1) {
+    if (!share->ration.active && demand->waiter && demand->strain > 1) {
         TEXT_COPY(share->device, demand->usage.device);
         share->waiter = demand->waiter->id;
     }

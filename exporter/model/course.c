@@ -112,8 +112,8 @@ static double difference(const struct timed_costs *a, const struct timed_costs *
     for (int i = 0; i < WALL_CLASSES; i++)
         sum += squared_gap(a->class_s[i], a->observed_s, b->class_s[i], b->observed_s);
     for (int i = 0; i < ASIDES; i++) /* some are of several GPUs, and so exceed the time */
-        sum += squared_gap(a->aside_s[i], fmax(a->observed_s, a->aside_s[i]), b->aside_s[i],
-                           fmax(b->observed_s, b->aside_s[i]));
+        sum += squared_gap(a->aside_s[i], fmaxf(a->observed_s, a->aside_s[i]), b->aside_s[i],
+                           fmaxf(b->observed_s, b->aside_s[i]));
     if (mine->timed_s > 0 && theirs.timed_s > 0)
         sum += pow(logf(mine->timed_s / mine->timed / (theirs.timed_s / theirs.timed)), 2);
     return sum;

@@ -34,7 +34,7 @@ SAME(NV_POWER_BRAKE, nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
 SAME_FIELD(nv_use, gpu, nvmlUtilization_t, gpu);
 SAME_FIELD(nv_process, pid, nvmlProcessInfo_t, pid);
 SAME_FIELD(nv_process, memory, nvmlProcessInfo_t, usedGpuMemory);
-SAME_FIELD(nv_event, device, nvmlEventData_t, device);
+SAME_FIELD(nv_event, device, nvmlEventData_t, device); /* NOLINT(bugprone-sizeof-expression) */
 SAME_FIELD(nv_event, xid, nvmlEventData_t, eventData);
 SAME_FIELD(nv_event, instance, nvmlEventData_t, gpuInstanceId);
 
@@ -193,9 +193,9 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *currentMode, un
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *most)
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count)
 {
-    *most = device->parent < 0 ? 7 : 0;
+    *count = device->parent < 0 ? 7 : 0;
     return NVML_SUCCESS;
 }
 

@@ -49,8 +49,10 @@ static struct written flap(int replicas)
 
         now_ns += 30 * NS_PER_S;
         action_log_add(&log, &(struct action){i % 2 ? ACTION_RELEASE : ACTION_RESTRAIN, now_ns,
-                                              STEP_QUOTA, LONG_NAME, 0.5, NS_PER_MS});
+                                              STEP_QUOTA, LONG_NAME, 0.5, NS_PER_MS, 1ULL << 40});
         action_log_set_restraint(&log, &restraint, now_ns);
+        for (int resource = 0; resource < RATIONS; resource++)
+            action_log_set_ration(&log, resource, restraint.active, now_ns);
         if (action_log_is_due(&log, &subject, now_ns) || i == HALF_MINUTES - 1)
             write_span(&log, &subject, now_ns, &written);
     }
