@@ -49,20 +49,20 @@ struct nvmlDevice_st {
 
 static struct nvmlDevice_st lines[MAX_LINES];
 static unsigned told_xids[MAX_LINES];
-static int count;
+static int line_count;
 
 static void read_lines(void)
 {
-    for (count = 0; !count; usleep(count ? 0 : 50000)) {
+    for (line_count = 0; !line_count; usleep(line_count ? 0 : 50000)) {
         FILE *file = fopen(getenv("STAND_IN_NVML") ?: "", "re");
 
         for (struct nvmlDevice_st *line = lines;
-             file && count < MAX_LINES &&
+             file && line_count < MAX_LINES &&
              fscanf(file, "%63s %d %d %u %u %u %u %u %u %llu", line->uuid, &line->parent,
                     &line->busy, &line->reasons, &line->clock, &line->ecc_errors, &line->xid,
                     &line->pids[0], &line->pids[1], &line->memory) == 10;
              line++)
-            count++;
+            line_count++;
         if (file)
             fclose(file);
     }
@@ -71,7 +71,7 @@ static void read_lines(void)
 /* NULL if it has no such child. The GPUs are the children of -1. */
 static nvmlDevice_t child_of(long parent, unsigned index)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < line_count; i++)
         if (lines[i].parent == parent && index-- == 0)
             return &lines[i];
     return NULL;
@@ -233,7 +233,7 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ev
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *data, unsigned timeoutms)
 {
     read_lines();
-    for (int i = 0; set && i < count; i++) {
+    for (int i = 0; set && i < line_count; i++) {
         bool is_slice = lines[i].parent >= 0;
 
         if (TAKE_OR(told_xids[i], lines[i].xid) == lines[i].xid || !lines[i].xid)
