@@ -89,12 +89,14 @@ static void set_sums(json_t *object, const struct summary *summary, const struct
 
     for (int total = 0; total < TOTAL_COUNT; total++) {
         const struct quantity *info = &quantities[total];
+        /* Acts are listed in `activity`, and most runs have nothing to do with GPUs. */
+        if (total_is_act(total) || (info->signal == SIGNAL_GPU && !sum->measured[total]))
+            continue;
         if (!json_object_get(totals, info->group))
             json_object_set_new(totals, info->group, json_object());
         json_object_set_new(json_object_get(totals, info->group), info->name,
-                            sum->measured[total_is_act(total) ? TOTAL_ACTIVITY_DROPPED : total]
-                                ? json_of_total(info->name, sum->totals[total])
-                                : json_null());
+                            sum->measured[total] ? json_of_total(info->name, sum->totals[total])
+                                                 : json_null());
     }
     json_object_set_new(object, "totals", totals);
     for (int kind = 0; kind < BREAKDOWNS_AS_THEY_ARE; kind++)

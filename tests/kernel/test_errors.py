@@ -49,7 +49,7 @@ def record(root, tmp_path):
         (["exec"], ["runprobe exec --"]),
         (["exec", "--window", "soon", "--", "true"], ["--window", "soon", "10s"]),
         (["exec", "--run-id", "a\tb", "--", "true"], ["--run-id"]),
-        (["exec", "--disable", "gpu", "--", "true"], ["gpu", "offcpu"]),
+        (["exec", "--disable", "sound", "--", "true"], ["sound", "offcpu"]),
     ],
 )
 def test_wrong_usage(arguments, words):

@@ -81,12 +81,8 @@ def test_each_run_has_its_own_gpu_and_a_bystander_none(node, gpus):
     assert reports[1]["verdict"]["summary"].startswith("GPUs idle 60% of the run")
     assert not reports[1]["verdict"]["healthy"]
     assert busy_s / (busy_s + idle_s) == pytest.approx(0.4, abs=0.08)
-    assert (
-        reports[2]["gpus"]
-        is reports[2]["gpu_time"]
-        is reports[2]["totals"]["gpu"]["busy_s"]
-        is None
-    )
+    assert reports[2]["gpus"] is reports[2]["gpu_time"] is None
+    assert "gpu" not in reports[2]["totals"]
     assert bystander.metric("runprobe_gpu_time_seconds_total") == 0
     wait_for(lambda: node.agent.get("/metrics") and not gpus.is_open, "NVML to be let go")
 
