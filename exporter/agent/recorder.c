@@ -224,7 +224,6 @@ void probe_options_from_settings(const struct settings *settings, const char *ro
     };
     for (int i = 0; i < SIGNAL_COUNT; i++)
         ret_options->enabled[i] = settings->signal_enabled[i];
-    ret_options->enabled[SIGNAL_SYSCALLS] &= settings->syscalls != NULL;
 }
 
 int recorder_attach(struct recorder *recorder, struct error *error)

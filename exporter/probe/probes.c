@@ -78,7 +78,7 @@ static int open_probe(struct probe *probe, enum signal_id signal, const struct b
     const struct probe_options *options = probe->options;
     int result;
 
-    if (!options->enabled[signal])
+    if (!options->enabled[signal] || (signal == SIGNAL_SYSCALLS && !options->syscalls))
         return error_set(error, -ECANCELED, SWITCHED_OFF);
     if ((result = kernel_check_needs(btf, type->needs, error)) < 0 ||
         (result = kernel_check_needs(btf, common_needs, error)) < 0 ||
