@@ -30,7 +30,7 @@ DEPLOY = CHECKOUT / "deploy"
 PATIENCE_S = 180
 QUICKLY = {"OTEL_METRIC_EXPORT_INTERVAL": 500, "OTEL_BSP_SCHEDULE_DELAY": 100}
 DASHBOARD = json.loads((DEPLOY / "grafana/runprobe.json").read_text())
-SELECTOR = re.compile(r"\brunprobe_(?:activity|agent|block|gpu)_\w+(?:\{[^}]*\})?")
+SELECTOR = re.compile(r"\brunprobe_(?:activity_notable|agent|block|gpu)_\w+(?:\{[^}]*\})?")
 
 
 def shipped(path):
