@@ -1,4 +1,7 @@
-"""A service beside a batch job: with no control, with `balance`, and under its last limit."""
+"""A service beside a batch job: with no control, with `balance`, and under a static limit.
+
+That is the rate that the job had on average with `balance`, or for memory its last limit.
+"""
 
 import argparse
 import re
@@ -49,7 +52,8 @@ def compare(resource, options):
             if case == "balance":
                 with rig.balance("--apply") as balance:
                     figures = measure(rig, options.bursts)
-                limit = int(float(re.findall(r" to ([\d.]+) MiB", balance.log)[-1]) * MIB)
+                last = float(re.findall(r" to ([\d.]+) MiB", balance.log)[-1])
+                limit = int(MIB * (last if resource == "memory" else figures[-1]))
             else:
                 figures = measure(rig, options.bursts, limit)
         print(f"| {resource}: {case} |", " | ".join(f"{n:.1f}" for n in figures), "|", flush=True)

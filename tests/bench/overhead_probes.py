@@ -12,6 +12,7 @@ from bench.figures import Figure, ratios
 from bench.meters import Meter, bpf_statistics
 from bench.overhead_rig import CPUS, PROGRAMS, bare_agent, started
 from support import cgroups, disks, netns
+from support.commands import with_mounts
 
 SECONDS = 1
 SWITCH_PROGRAMS = ("rp_switch", "empty_switch", "sched_", "handle_sched_")
@@ -174,14 +175,14 @@ def call(options):
     def agent(*flags):
         return lambda cgroup: bare_agent(cgroup, *flags)
 
+    syscount = with_mounts("mount -t tracefs tracefs /sys/kernel/tracing")
+    syscount += ["stdbuf", "-oL", "/usr/sbin/syscount", "-L", "-c"]
     tools = {
         "no probe": no_probe,
         "the defaults": agent(),
         "another call chosen": agent("--disable", "activity", "--syscalls", "fsync"),
         "itself chosen": agent("--disable", "activity", "--syscalls", "read,write"),
-        "syscount": lambda cgroup: started(
-            ["stdbuf", "-oL", "/usr/sbin/syscount", "-L", "-c", cgroup.path]
-        ),
+        "syscount": lambda cgroup: started([*syscount, cgroup.path]),
     }
     costs = defaultdict(list)
     with cgroups.subtree() as watched:
