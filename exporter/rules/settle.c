@@ -148,12 +148,17 @@ bool cause_holds(const struct summary *summary, const struct replica *replica, e
     }
 }
 
+/* A window can close before the reading of its end. That time is not known to be idle. */
+#define GPU_READING_LAG_S 2.0F
+
 /* A loop runs ahead of its GPUs, so it loses nothing while they work, unless that work is lost. */
 static void forgive_while_gpus_work(struct replica *replica)
 {
     for (struct timed_costs *stretch = replica->stretches;
          stretch < replica->stretches + replica->stretch_count; stretch++) {
-        float room_s = fmaxf(stretch->observed_s - stretch->aside_s[ASIDE_GPU_FED], 0), lost_s = 0;
+        float unfed_s = fmaxf(stretch->observed_s - stretch->aside_s[ASIDE_GPU_FED], 0), lost_s = 0;
+        float unread_s = fmaxf(unfed_s - stretch->aside_s[ASIDE_GPU_IDLE], 0);
+        float room_s = unfed_s - fminf(unread_s, GPU_READING_LAG_S);
 
         for (int cause = 0; cause < CAUSE_COUNT; cause++)
             lost_s += cause == CAUSE_EVAL || cause == CAUSE_DEADLOCK ? 0 : stretch->cost_s[cause];
