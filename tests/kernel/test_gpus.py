@@ -87,14 +87,20 @@ def test_each_run_has_its_own_gpu_and_a_bystander_none(node, gpus):
     wait_for(lambda: node.agent.get("/metrics") and not gpus.is_open, "NVML to be let go")
 
 
-@pytest.mark.parametrize(("busy", "expected"), [(99, []), (40, ["input_bound"])])
-def test_a_wait_for_data_costs_only_while_the_gpu_is_idle(node, gpus, busy, expected):
+@pytest.mark.parametrize("busy", [99, 40])
+def test_a_wait_for_data_costs_only_while_the_gpu_is_idle(node, gpus, busy):
+    """The job is at work before its GPU is first read, and nothing excuses those waits."""
     with job_on(node, gpus, 0, *scene("own_time.loader_of_a_gpu", 0.07, 220), busy=busy) as pod:
         pod.process.wait()
         report = pod.finish()
 
-    assert report["wall"]["by"]["worker_s"] > 0.4 * report["wall"]["observed_s"]
-    assert kinds(report) == expected
+    observed_s, waited_s = report["wall"]["observed_s"], report["wall"]["by"]["worker_s"]
+    assert waited_s > 0.4 * observed_s
+    if busy == 40:
+        assert kinds(report) == ["input_bound"]
+    else:
+        unexcused_s = observed_s - report["totals"]["gpu"]["busy_s"]
+        assert report["verdict"]["lost_s"] <= max(unexcused_s, 0) + 0.3 < waited_s
 
 
 def test_gpus_that_were_asked_for_and_never_used_are_idle(node, gpus):
