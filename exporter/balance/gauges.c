@@ -40,11 +40,11 @@ void gauge_read_io(const char *path, struct io_gauge *ret_gauge)
         struct device_use *device = &ret_gauge->devices[ret_gauge->count];
         const char *counts = strstr(line, " rbytes="), *number = counts;
 
-        /* The kernel leaves out the newline after a device that has no counts. */
-        while (number && number > line && number[-1] != ' ')
-            number--;
         if (!counts)
             continue;
+        /* The kernel leaves out the newline after a device that has no counts. */
+        while (number > line && number[-1] != ' ')
+            number--;
         SAY(device->number, "%.*s", (int)(counts - number), number);
         device->requests = after(counts, " rios=") + after(counts, " wios=");
         device->bytes = after(counts, " rbytes=") + after(counts, " wbytes=");

@@ -160,8 +160,7 @@ const char *breakdown_text(struct arena *arena, struct breakdown *breakdowns,
 {
     const char *text = "";
 
-    for (size_t rows = MIN(max_rows, breakdowns[kind].count);
-         !text[0] && rows > 0 && breakdowns[kind].count; rows--) {
+    for (size_t rows = MIN(max_rows, breakdowns[kind].count); !text[0] && rows > 0; rows--) {
         breakdown_rank(breakdowns, kind, rows);
         text = text_of(arena, breakdown_to_json(breakdowns, kind));
     }

@@ -23,12 +23,12 @@ static json_t *syscall_json(const struct summary *summary, const char *name)
     const uint64_t *values = none;
     json_t *errors = json_object();
 
-    FOR_EACH_ROW(row, summary, BREAKDOWN_SYSCALLS)
-    values = strcmp(row->name, name) == 0 ? row->values : values;
-    FOR_EACH_ROW(row, summary, BREAKDOWN_SYSCALL_ERRORS)
-    if (text_starts_with(row->name, name) && row->name[strlen(name)] == ' ')
-        json_object_set_new(errors, row->name + strlen(name) + 1,
-                            json_integer((json_int_t)row->values[0]));
+    FOR_EACH_ROW (row, summary, BREAKDOWN_SYSCALLS)
+        values = strcmp(row->name, name) == 0 ? row->values : values;
+    FOR_EACH_ROW (row, summary, BREAKDOWN_SYSCALL_ERRORS)
+        if (text_starts_with(row->name, name) && row->name[strlen(name)] == ' ')
+            json_object_set_new(errors, row->name + strlen(name) + 1,
+                                json_integer((json_int_t)row->values[0]));
     return json_pack("{ss sI sI sf so}", "name", name, "calls", (json_int_t)values[0], "errors",
                      (json_int_t)values[1], "time_s", seconds_of(values[2]), "errors_by", errors);
 }
@@ -47,8 +47,7 @@ static void add_peers(json_t *peers, const struct summary *summary, enum breakdo
 {
     char label[128];
 
-    FOR_EACH_ROW(row, summary, kind)
-    {
+    FOR_EACH_ROW (row, summary, kind) {
         const struct replica *replica = summary_peer_replica(summary, NULL, row->name);
 
         json_array_append_new(peers, json_pack("{ss sI ss*}", "name", row->name, "count",
@@ -65,18 +64,17 @@ json_t *activity_json(const struct summary *summary)
 
     add_peers(peers, summary, BREAKDOWN_REACHED_NAMES);
     add_peers(peers, summary, BREAKDOWN_REACHED_ADDRESSES);
-    FOR_EACH_ROW(row, summary, BREAKDOWN_PORTS)
-    json_array_append_new(
-        listening, json_pack("{so sI}", "port",
-                             row->name[0] == '(' ? json_null() : json_integer(atoi(row->name)),
-                             "count", (json_int_t)row->values[0]));
+    FOR_EACH_ROW (row, summary, BREAKDOWN_PORTS)
+        json_array_append_new(
+            listening, json_pack("{so sI}", "port",
+                                 row->name[0] == '(' ? json_null() : json_integer(atoi(row->name)),
+                                 "count", (json_int_t)row->values[0]));
     /* The totals hold also where a program's name was lost. */
     for (int total = TOTAL_ACT_ROOT; total <= TOTAL_ACT_DELETED_EXEC; total++) {
         const char *kind = quantities[total].name;
         json_int_t left = (json_int_t)summary->sum.totals[total];
 
-        FOR_EACH_ROW(row, summary, BREAKDOWN_ACTS)
-        {
+        FOR_EACH_ROW (row, summary, BREAKDOWN_ACTS) {
             if (!text_starts_with(row->name, kind) || row->name[strlen(kind)] != ' ')
                 continue;
             json_array_append_new(notable, json_pack("{ss ss sI}", "kind", kind, "program",

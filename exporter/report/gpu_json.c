@@ -97,6 +97,8 @@ static void word_idleness(double idle_s, double known_s, const double by_s[REASO
 
 static json_t *gpu_time_json(const struct summary *summary)
 {
+    if (!gpu_use_is_known(&summary->sum))
+        return json_null();
     double busy_s = 0, idle_s = 0, all_s = 0, by_s[REASONS] = {0};
     json_t *by = json_object();
     struct phrase phrase;
@@ -111,10 +113,6 @@ static json_t *gpu_time_json(const struct summary *summary)
         idle_s += total_s(sum, TOTAL_GPU_IDLE) + total_s(sum, TOTAL_GPU_UNUSED);
         all_s += sum_gpu_time_s(sum) + total_s(sum, TOTAL_GPU_UNUSED);
         add_reasons(sum, by_s);
-    }
-    if (!gpu_use_is_known(&summary->sum)) {
-        json_decref(by);
-        return json_null();
     }
     for (size_t i = 0; i < REASONS; i++)
         json_object_set_new(by, reasons[i].key, json_real(round(1000 * by_s[i]) / 1000));
