@@ -6,7 +6,7 @@ import multiprocessing
 import socket
 import time
 
-from stage import compute, play, stopwatch, timed
+from stage import compute, play, queued_s, stopwatch, timed
 
 
 def exchange(peer, size=2):
@@ -35,12 +35,12 @@ def one_connection(host, port, count="30"):
 
 
 def downloads(host, port, size):
-    used, until = time.thread_time(), time.monotonic() + 2
+    used, until = time.thread_time() + queued_s(), time.monotonic() + 2
     with socket.create_connection((host, int(port))) as peer:
         while time.monotonic() < until:
             with stopwatch():
                 exchange(peer, int(size))
-    timed["lost"] -= time.thread_time() - used
+    timed["lost"] -= time.thread_time() + queued_s() - used
 
 
 def event_loop(host, port):

@@ -18,6 +18,12 @@ def stopwatch(name="lost"):
         timed[name] += time.perf_counter() - began
 
 
+def queued_s():
+    """For which this thread has waited for a CPU, as the kernel counts it."""
+    with open("/proc/thread-self/schedstat") as counts:
+        return int(counts.read().split()[1]) / 1e9
+
+
 def compute(seconds):
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
