@@ -60,6 +60,14 @@ static __always_inline struct wait_event *begin_wait_event(struct tally *tally,
     return event;
 }
 
+/* One frame tells the reason for a sleep that can be interrupted. Only an event shows the rest. */
+static __always_inline __u32 frames_size(const struct thread_slot *slot, __u64 blocked_ns)
+{
+    bool needs_all = slot->state != THREAD_SLEEPING || blocked_ns >= config.slow_ns;
+
+    return (needs_all ? KERNEL_FRAMES : 1) * sizeof(__u64);
+}
+
 static __noinline void end_unusual_block(struct thread_slot *slot, struct task_struct *task,
                                          struct wait_parts *parts, __u64 queued_ns)
 {
@@ -74,7 +82,7 @@ static __noinline void end_unusual_block(struct thread_slot *slot, struct task_s
     evidence->frames[0] = 0;
     /* The task has not run yet, so its stack still shows where it waited. */
     if (blocked_ns > BRIEF_WAIT_NS)
-        bpf_get_task_stack(task, evidence->frames, sizeof(evidence->frames), 0);
+        bpf_get_task_stack(task, evidence->frames, frames_size(slot, blocked_ns), 0);
     classify_wait(evidence);
 
     __u32 reason = parts->reason = slot->sleep_reason == WAIT_DISK ? WAIT_DISK : evidence->reason;

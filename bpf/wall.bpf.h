@@ -15,6 +15,7 @@
 
 BPF_TABLE(wait_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct wait_sample, 1, 0);
 BPF_TABLE(in_timer, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u32, 1, 0);
+BPF_TABLE(sampling_time, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct stopwatch, 1, 0);
 
 /* How the rest of the switch hook split a wait. */
 struct wait_parts {
@@ -22,10 +23,30 @@ struct wait_parts {
     __u32 reason, holder;
 };
 
+__noinline int start_stopwatch(void)
+{
+    struct stopwatch *stopwatch = scratch_of(&sampling_time);
+
+    if (stopwatch)
+        stopwatch->started_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
+__noinline int stop_stopwatch(void)
+{
+    struct stopwatch *stopwatch = scratch_of(&sampling_time);
+
+    if (stopwatch)
+        stopwatch->total_ns += elapsed(stopwatch->started_ns, bpf_ktime_get_ns());
+    return 0;
+}
+
 static __always_inline void see_place(const struct thread_slot *slot, __u64 now, __u64 flags)
 {
+    start_stopwatch();
     if (send_place(slot->cgroup, now, flags) && !slot->trail.is_no_loop)
         start_watching_turns(slot->tid);
+    stop_stopwatch();
 }
 
 static __always_inline void see_turns(const struct thread_slot *slot, __u64 now, bool sleeps)
@@ -61,7 +82,9 @@ static __always_inline void see_sleeping(struct thread_slot *slot, struct task_s
     see_place(slot, now, 0);
     trail->spot = spot_at(known);
     trail->was_looked_at = true;
-    trail->debt += is_known ? LOOK_AT_KNOWN_PLACE : LOOK_AT_NEW_PLACE;
+    /* Dearer on a node that is past its budget, or each thread would first use up its credit. */
+    __u32 price = (is_known ? LOOK_AT_KNOWN_PLACE : LOOK_AT_NEW_PLACE) << first_tick_level % 16;
+    trail->debt = MIN(trail->debt + price, MAX_DEBT);
     known->spots_seen |= 1ULL << trail->spot % 64;
 }
 
@@ -71,7 +94,7 @@ static __always_inline void wall_switch_out(struct thread_slot *slot, struct tas
     struct trail *trail = &slot->trail;
 
     if (now >= trail->next_tick_ns) {
-        __u64 ticks = 1 + ((now - trail->next_tick_ns) >> (TICK_SHIFT + trail->level % 8));
+        __u64 ticks = 1 + ((now - trail->next_tick_ns) >> (TICK_SHIFT + trail->level % 16));
         trail->debt = elapsed(ticks, trail->debt);
         trail->next_tick_ns = next_tick(now, trail->level);
     }
@@ -119,6 +142,7 @@ static __noinline void send_wait(struct thread_slot *slot, struct task_struct *t
 
     if (!wait || trail->level == TICKS_OFF)
         return;
+    start_stopwatch();
     /* Field by field: a whole struct would be built on the stack, which calls share. */
     wait->header = (struct sample_header){SAMPLE_WAIT, slot->tid, slot->cgroup, slot->since_ns};
     wait->woke_ns = slot->since_ns + parts->blocked_ns;
@@ -142,6 +166,7 @@ static __noinline void send_wait(struct thread_slot *slot, struct task_struct *t
     }
     if (!send_sample(wait, sizeof(*wait)))
         trail->records_lost++;
+    stop_stopwatch();
 }
 
 /*

@@ -5,7 +5,7 @@
 #include "bpf/rank_variables.h"
 
 #define TICK_SHIFT 24 /* 16.8 ms at level 0, and twice that for each level */
-#define MAX_TICK_LEVEL 6
+#define MAX_TICK_LEVEL 8
 #define TICKS_OFF 0xff
 
 /*
@@ -32,6 +32,11 @@ struct wall_config {
     __u64 reads_user_memory;
     __u64 finds_mappings; /* 5.17 */
     __u64 jiffy_ns;
+};
+
+/* What one CPU has spent on samples. */
+struct stopwatch {
+    __u64 started_ns, total_ns;
 };
 
 enum woken_by { WOKEN_UNSEEN, WOKEN_BY_TASK, WOKEN_BY_TIMER, WOKEN_BY_INTERRUPT, WOKEN_BY_SIGNAL };

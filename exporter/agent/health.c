@@ -18,6 +18,12 @@ static const struct metric lost =
     COUNTER("lost", "{occurrence}", "What could not be recorded, by cause");
 static const struct metric events_limited =
     COUNTER("events.limited", "{event}", "Events left out by the rate limit; totals include them");
+static const struct metric sampling_time = {"runprobe.agent.sampling.time", "s",
+                                            "CPU time that the wall account's samples took",
+                                            .kind = METRIC_COUNTER};
+static const struct metric sampling_slowdown =
+    GAUGE("sampling.slowdown", "{factor}",
+          "How many times less often pods are sampled, to keep the budget");
 static const struct metric table_used =
     GAUGE("table.used", "{entry}", "Entries in a bounded table");
 static const struct metric table_limit =
@@ -59,6 +65,10 @@ static void put_signal(const struct writer *out, const struct probes *probes, en
     for (int i = 0; i < PROBE_LOSS_KINDS; i++)
         put_loss(out, name, probe_loss_names[i], stats.losses[i]);
     put(out, &events_limited, stats.events_skipped, LABELS("runprobe.signal", name));
+    if (signal == SIGNAL_WALL) {
+        put(out, &sampling_time, seconds_of(stats.sampling_cpu_ns), NULL);
+        put(out, &sampling_slowdown, stats.sampling_slowdown, NULL);
+    }
     if (stats.last_read_ns)
         put(out, &signal_last_read, seconds_of(stats.last_read_ns),
             LABELS("runprobe.signal", name));

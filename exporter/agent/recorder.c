@@ -217,6 +217,7 @@ void probe_options_from_settings(const struct settings *settings, const char *ro
         .event_interval_ns = MIN(settings->window_ns, EVENT_INTERVAL_NS),
         .max_cgroups = settings->max_cgroups,
         .max_threads = settings->max_threads,
+        .sampling_share = (double)settings->sampling_percent / 100,
         .user_stacks = settings->user_stacks && settings->collect_stacks,
         .withholds_frames = !settings->collect_stacks,
         .phase_rules = settings->phase_rules,

@@ -12,6 +12,7 @@ uint64_t clock_monotonic_ns(void);
 int64_t clock_namespace_offset_ns(void);
 /* Since the Unix epoch. It can step. */
 uint64_t clock_wall_ns(void);
+uint64_t clock_thread_cpu_ns(void);
 
 /* A time from a probe, on this process's monotonic clock. */
 static inline uint64_t clock_from_kernel_ns(uint64_t kernel_ns)

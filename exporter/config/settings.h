@@ -37,7 +37,7 @@ struct settings {
     const struct phase_rules *phase_rules;
     const struct label_keys *labels;
     const struct balance_policy *balance;
-    uint64_t max_series, max_threads, max_cgroups;
+    uint64_t max_series, max_threads, max_cgroups, sampling_percent;
     uint64_t trace_head_ns, digest_events;
 
     /* For a command that reads runs, at most one of `store`, `jaeger_url` and `tempo_url` is set.

@@ -203,6 +203,8 @@ const struct setting settings_table[] = {
      FIELD(COUNT, max_threads), .min = 16, .max = 1048576, .initial = "20480"},
     {.variable = "RUNPROBE_LIMITS_CGROUPS", .key = "limits.cgroups",
      FIELD(COUNT, max_cgroups), .min = 4, .max = 65536, .initial = "2048"},
+    {.variable = "RUNPROBE_LIMITS_SAMPLING_PERCENT", .key = "limits.sampling_percent",
+     FIELD(COUNT, sampling_percent), .min = 1, .max = 100, .initial = "1"},
     {.variable = "RUNPROBE_LIMITS_REPLAY_RATE", .key = "limits.replay_rate",
      FIELD(COUNT, replay_rate), .min = 1, .max = 100000, .initial = "100"},
     {.variable = "RUNPROBE_TRACES_HEAD", .key = "traces.head",

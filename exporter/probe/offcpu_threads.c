@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/probe/wall_threads.h"
@@ -43,10 +42,9 @@ void offcpu_threads_adopt(struct probe *probe)
 uint64_t offcpu_clock_ns(const struct probe *probe)
 {
     const struct offcpu_bpf *skeleton = probe->loader.skeleton;
-    struct timespec unused;
 
     /* Asking for this thread's CPU time brings its run queue's clock up to date. */
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &unused);
+    clock_thread_cpu_ns();
     loader_run(skeleton->progs.rp_read_clock, 0);
     return skeleton->bss->inspection.clock_ns;
 }

@@ -16,6 +16,7 @@ struct probe {
     size_t tally_count;
     uint64_t events_skipped;
     uint64_t parties_read; /* of the loader's `parties_added` */
+    uint64_t ring_cpu_ns;  /* spent on reading its rings */
     uint64_t ticks;
     uint64_t window; /* counts up at each boundary */
     void *state;     /* the reader's own */

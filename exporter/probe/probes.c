@@ -304,8 +304,13 @@ int probes_ring_fd(const struct probes *probes, enum signal_id signal)
 
 void probes_read_events(struct probes *probes)
 {
-    FOR_EACH_RUNNING (probe, probes)
+    uint64_t cpu_ns = clock_thread_cpu_ns();
+
+    FOR_EACH_RUNNING (probe, probes) {
         ring_buffer__consume(probe->loader.ring);
+        uint64_t before_ns = TAKE_OR(cpu_ns, clock_thread_cpu_ns());
+        probe->ring_cpu_ns += cpu_ns - before_ns;
+    }
 }
 
 static bool parties_are_filling(const struct probe *probe)
@@ -369,7 +374,7 @@ void probes_stats(const struct probes *probes, enum signal_id signal, struct pro
                                 .last_read_ns = probes->last_read_ns[signal]};
 
     if (signal == SIGNAL_WALL && !probes->why_off[signal]) {
-        stats.losses[LOSS_RING_FULL] = wall_samples_lost(&probes->each[SIGNAL_OFFCPU]);
+        wall_stats(&probes->each[SIGNAL_OFFCPU], &stats);
         stats.last_read_ns = probes->last_read_ns[SIGNAL_OFFCPU];
     } else if (probe->loader.skeleton) {
         memcpy(stats.losses, probe->loader.losses, LOSS_COUNT * sizeof(*stats.losses));

@@ -13,6 +13,7 @@ struct probe_stats {
     uint64_t lost;           /* the losses that leave totals short */
     uint64_t events_skipped; /* by the rate limit, which is no loss */
     uint64_t last_read_ns;   /* since the Unix epoch; 0 before the first good reading */
+    uint64_t sampling_cpu_ns, sampling_slowdown; /* of the wall account */
 };
 
 /* A kernel map that refuses entries when it is full. */

@@ -36,6 +36,7 @@ struct probe_options {
     uint64_t slow_ns[SIGNAL_COUNT]; /* from here on an occurrence is an event */
     uint64_t stuck_ns, event_interval_ns;
     uint32_t max_cgroups, max_threads;
+    double sampling_share; /* of the node's CPUs */
     bool user_stacks, withholds_frames;
     const struct phase_rules *phase_rules; /* may be NULL */
     const char *const *syscalls;           /* NULL-terminated, or NULL */

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/text.h"
@@ -16,7 +17,6 @@
 
 enum {
     RING_SIZE = 1 << 20,
-    SAMPLES_PER_SECOND = 3000, /* the node's budget */
     MAX_SAMPLES_UNREAD = 8192,
     WATCHED_THREADS = 512,
 };
@@ -79,6 +79,9 @@ int wall_open(struct probe *probe)
     wall->codes.own_rules = probe->options->phase_rules;
     wall->codes.withholds_names = probe->options->withholds_frames;
     wall->read_at_ns = offcpu_clock_ns(probe);
+    wall->budget = (struct sampling_budget){probe->options->sampling_share *
+                                                (double)sysconf(_SC_NPROCESSORS_ONLN),
+                                            MAX_TICK_LEVEL, .judged.at_ns = wall->read_at_ns};
     wall->jiffy_ns = jiffy_ns();
     wall->idle_s = idle_seconds();
     return loader_add_ring(&probe->loader, "samples", wall_on_sample, probe);
@@ -95,9 +98,31 @@ void wall_close(struct wall_reader *wall)
     free(wall);
 }
 
-uint64_t wall_samples_lost(const struct probe *probe)
+/* In the kernel, in taking the samples in, and in following their chains. */
+static uint64_t sampling_cpu_ns(const struct probe *probe)
 {
-    return ((const struct offcpu_bpf *)probe->loader.skeleton)->bss->samples_lost;
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+    const struct wall_reader *wall = ((struct offcpu_reader *)probe->state)->wall;
+    size_t cpus = libbpf_num_possible_cpus();
+    AUTO(free) struct stopwatch *each = calloc(cpus, sizeof(*each));
+    uint64_t ns = probe->ring_cpu_ns + wall->reading_cpu_ns;
+
+    if (!each || bpf_map__lookup_elem(skeleton->maps.sampling_time, &(__u32){0}, sizeof(__u32),
+                                      each, cpus * sizeof(*each), 0) < 0)
+        return wall->budget.judged.cpu_ns;
+    for (size_t cpu = 0; cpu < cpus; cpu++)
+        ns += each[cpu].total_ns;
+    return ns;
+}
+
+void wall_stats(const struct probe *probe, struct probe_stats *stats)
+{
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
+    const struct wall_reader *wall = ((struct offcpu_reader *)probe->state)->wall;
+
+    stats->losses[LOSS_RING_FULL] = skeleton->bss->samples_lost;
+    stats->sampling_cpu_ns = sampling_cpu_ns(probe);
+    stats->sampling_slowdown = 1 << wall->budget.halvings;
 }
 
 /* The wait is kept, since a thread that has been asleep for an hour need not be looked at again. */
@@ -264,7 +289,7 @@ static void begin_period(const struct probe *probe, struct wall_pod *pod, uint64
 
     pod->first_seen_ns = pod->first_seen_ns ?: pod->history.threads->born_ns ?: now_ns;
     uint64_t age_ns = now_ns - MIN(pod->first_seen_ns, now_ns);
-    int level = MIN(wall->crowding + level_at_age(age_ns), MAX_TICK_LEVEL);
+    int level = MIN(wall->budget.halvings + level_at_age(age_ns), MAX_TICK_LEVEL);
     pod->level = MAX(pod->level_of_slots, level);
     pod->level_of_slots = level;
     FOR_EACH_THREAD (history, &pod->history) {
@@ -295,18 +320,6 @@ static void remove_ended(struct wall_reader *wall)
     }
 }
 
-static void adjust_crowding(const struct probe *probe, struct wall_reader *wall)
-{
-    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
-    uint64_t rate = TAKE_OR(wall->busiest_second, 0);
-
-    if (rate && rate < SAMPLES_PER_SECOND / 4 && wall->crowding)
-        wall->crowding--;
-    for (; rate > SAMPLES_PER_SECOND && wall->crowding < MAX_TICK_LEVEL; rate /= 2)
-        wall->crowding++;
-    skeleton->bss->first_tick_level = wall->crowding;
-}
-
 void wall_read(struct probe *probe)
 {
     struct offcpu_reader *reader = probe->state;
@@ -314,13 +327,13 @@ void wall_read(struct probe *probe)
 
     if (!wall)
         return;
+    uint64_t began_cpu_ns = clock_thread_cpu_ns();
     uint64_t now_ns = MAX(offcpu_clock_ns(probe), wall->read_at_ns + 1);
     double idle_before_s = TAKE_OR(wall->idle_s, idle_seconds());
     wall->readings++;
     remove_ended(wall);
     read_slots(probe, now_ns);
     ring_buffer__consume(probe->loader.ring);
-    adjust_crowding(probe, wall);
     for (struct wall_pod *pod = wall->pods; pod; pod = pod->hh.next) {
         pod->history.idle_cpus =
             (wall->idle_s - idle_before_s) / seconds_of(now_ns - wall->read_at_ns);
@@ -328,19 +341,23 @@ void wall_read(struct probe *probe)
             begin_period(probe, pod, now_ns);
     }
     wall->read_at_ns = now_ns;
-    wall->samples_unread = 0;
+    wall->samples_at_reading = wall->samples;
+    wall->reading_cpu_ns += clock_thread_cpu_ns() - began_cpu_ns;
 }
 
 void wall_tick(struct probe *probe)
 {
+    const struct offcpu_bpf *skeleton = probe->loader.skeleton;
     struct wall_reader *wall = ((struct offcpu_reader *)probe->state)->wall;
 
     if (!wall)
         return;
-    wall->busiest_second = MAX(wall->busiest_second, wall->samples_this_second + 1);
-    wall->samples_this_second = 0;
-    if (wall->samples_unread > MAX_SAMPLES_UNREAD ||
-        (wall->busiest_second > SAMPLES_PER_SECOND && wall->crowding < MAX_TICK_LEVEL) ||
-        offcpu_clock_ns(probe) >= wall->read_at_ns + READ_INTERVAL_NS)
+    uint64_t now_ns = MAX(offcpu_clock_ns(probe), wall->budget.judged.at_ns);
+    int level = sampling_budget_update(
+        &wall->budget, (struct sampling_use){now_ns, sampling_cpu_ns(probe), wall->samples});
+    /* A reading tells each thread its level. */
+    if (TAKE_OR(skeleton->bss->first_tick_level, level) != level ||
+        wall->samples - wall->samples_at_reading > MAX_SAMPLES_UNREAD ||
+        now_ns >= wall->read_at_ns + READ_INTERVAL_NS)
         wall_read(probe);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exporter/probe/offcpu_events.h"
+#include "exporter/probe/probes.h"
 
 extern const struct kernel_need wall_needs[];
 
@@ -13,4 +14,5 @@ void wall_close(struct wall_reader *wall);
 void wall_tick(struct probe *probe);
 /* Hands the sink each pod's history since the last time. */
 void wall_read(struct probe *probe);
-uint64_t wall_samples_lost(const struct probe *probe);
+/* Only while it is on. */
+void wall_stats(const struct probe *probe, struct probe_stats *stats);

@@ -266,8 +266,7 @@ int wall_on_sample(void *context, void *sample, size_t size)
         thread->history.rank_variables[rank->variable % RANK_VARIABLES] = rank->rank + 1;
         return 0;
     }
-    wall->samples_this_second++;
-    wall->samples_unread++;
+    wall->samples++;
     if (header->type == SAMPLE_PLACE)
         add_place(wall, thread, sample, size);
     else if (header->type == SAMPLE_WAIT)

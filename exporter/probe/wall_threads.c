@@ -11,7 +11,7 @@ static struct wall_pod *add_pod(struct wall_reader *wall, uint64_t id)
         return NULL;
     pod->id = id;
     pod->history.start_ns = wall->read_at_ns;
-    pod->level = pod->level_of_slots = wall->crowding;
+    pod->level = pod->level_of_slots = wall->budget.halvings;
     HASH_ADD(hh, wall->pods, id, sizeof(id), pod);
     if (pod->hh.tbl)
         return pod;

@@ -3,6 +3,7 @@
 
 #include "exporter/frames/libraries.h"
 #include "exporter/frames/python.h"
+#include "exporter/model/sampling_budget.h"
 #include "exporter/probe/probe.h"
 #include "exporter/probe/thread_slots.h"
 #include "exporter/probe/wall_sleeps.h"
@@ -40,10 +41,10 @@ struct wall_reader {
     struct libraries libraries;
     struct socket_counts sockets[REMEMBERED_SOCKETS];
     uint64_t readings, read_at_ns, jiffy_ns;
-    uint64_t samples_this_second, samples_unread;
-    uint64_t busiest_second;
-    uint8_t crowding; /* levels added for every pod, to keep the node within its budget */
-    double idle_s;    /* of all the node's CPUs, at the last reading */
+    uint64_t samples, samples_at_reading;
+    uint64_t reading_cpu_ns;
+    struct sampling_budget budget; /* its halvings are levels added for every pod */
+    double idle_s;                 /* of all the node's CPUs, at the last reading */
 };
 
 /* NULL for a thread of no run. `ret_pod` may be NULL. */

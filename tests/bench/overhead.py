@@ -7,11 +7,12 @@ import sys
 
 from bench.figures import HEADER
 from bench.overhead_agent import full_node, job, kernel_memory, scale, start
+from bench.overhead_loads import loads
 from bench.overhead_probes import block, call, packet, switch, verifier
 from bench.overhead_soak import soak
 from bench.overhead_storms import storms
 
-USUAL = (switch, block, packet, call, job, full_node, kernel_memory, scale, storms, start)
+USUAL = (switch, block, packet, call, job, full_node, kernel_memory, scale, loads, storms, start)
 PARTS = {part.__name__: part for part in (*USUAL, soak, verifier)}
 
 
@@ -21,6 +22,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--interval", type=int, default=60, help="full_node's, in seconds")
     parser.add_argument("--minutes", type=float, default=20, help="the soak's length")
+    parser.add_argument("--no-wall", dest="wall", action="store_false", help="in job and full_node")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -62,10 +62,11 @@ def _percents_since(before, meter, pod, then=lambda: None):
     return [100 * (after[part] - before[part]) / job_s for part in (0, 1)]
 
 
-def job(_):
+def job(options):
     """A run's first seconds, in which it is sampled most often, and one of its later minutes."""
-    short, unit = [], "% of its CPU time"
-    with _training_job() as train, exporting_node(WINDOW_S) as node, bpf_statistics():
+    short, unit, target = [], "% of its CPU time", 0.3 if options.wall else 0.2
+    agent = exporting_node(WINDOW_S, with_wall=options.wall)
+    with _training_job() as train, agent as node, bpf_statistics():
         for _ in range(REPEATS):
             before = _spent_s(node.meter, pod := node.pod())
             wall_s, _ = train(pod, JOB_STEPS)
@@ -80,13 +81,13 @@ def job(_):
             training.result()
     yield Figure("Beside a short PyTorch job: probes", [probes for probes, _ in short], unit)
     yield Figure("Beside a short PyTorch job: agent", [agent for _, agent in short], unit)
-    yield Figure("Beside a short PyTorch job: together", [*map(sum, short)], unit, at_most=0.5)
-    yield Figure("In its third minute: together", [sum(later)], unit, at_most=0.5)
+    yield Figure("Beside a short PyTorch job: together", [*map(sum, short)], unit, at_most=target)
+    yield Figure("In its third minute: together", [sum(later)], unit, at_most=target)
 
 
 @contextlib.contextmanager
-def _populated(shop, population, interval_s):
-    with exporting_node(interval_s) as node:
+def _populated(shop, population, interval_s, with_wall=True):
+    with exporting_node(interval_s, with_wall=with_wall) as node:
         pace = (population.threads, population.wake_gap_s, population.work_gap_s)
         namespaces = (f"team-{i % 10}" for i in range(population.pods))
         processes = [shop.start_busy(node.pod(namespace=name), *pace) for name in namespaces]
@@ -104,15 +105,15 @@ def _percent_of_a_core(meter, seconds):
 
 
 def full_node(options):
-    with workshop() as shop, _populated(shop, Population(), options.interval) as node:
+    with workshop() as shop, _populated(shop, Population(), options.interval, options.wall) as node:
         time.sleep(5)
         cpu = [_percent_of_a_core(node.meter, options.interval) for _ in range(REPEATS)]
         peak, maps = node.meter.resident_bytes("VmHWM"), node.meter.map_bytes()
         if not node.collector.accepted:
             raise RuntimeError("nothing reached the collector")
-    yield Figure("250 busy pods: agent's CPU", cpu, "% of a core", at_most=0.3)
+    yield Figure("250 busy pods: agent's CPU", cpu, "% of a core", 1 if options.wall else 0.3)
     yield Figure("250 busy pods: peak resident", [peak / MB], "MB", at_most=30)
-    yield Figure("250 busy pods: BPF maps", [maps / MB], "MB", at_most=16)
+    yield Figure("250 busy pods: BPF maps", [maps / MB], "MB", 24 if options.wall else 16)
 
 
 def kernel_memory(_):
@@ -159,4 +160,4 @@ def start(options):
             runprobe("exec", "--store", store, "--", "true").check_returncode()
             exec_true.append(time.monotonic() - began)
     yield Figure("Start to ready", ready, "s", at_most=1)
-    yield Figure("`exec -- true`", exec_true, "s", at_most=1)
+    yield Figure("`exec -- true`", exec_true, "s", at_most=0.3)

@@ -15,7 +15,7 @@ from support import cgroups, disks, netns
 from support.commands import with_mounts
 
 SECONDS = 1
-SWITCH_PROGRAMS = ("rp_switch", "empty_switch", "sched_", "handle_sched_")
+SWITCH_PROGRAMS = ("rp_switch", "rp_wall_waking", "empty_switch", "sched_", "handle_sched_")
 
 
 @contextlib.contextmanager
@@ -85,6 +85,7 @@ def _beside(what, costs, other, at_most):
 
 def switch(options):
     tools = {"no probe": no_probe, "runprobe": bare_agent, "runqlat": peer("runqlat")}
+    tools["runprobe without wall"] = lambda cgroup: bare_agent(cgroup, "--disable", "wall")
     rates, costs, unwatched, both_cpus = defaultdict(list), defaultdict(list), defaultdict(list), []
     with cgroups.subtree() as top:
         watched, outside = top.child("watched"), top.child("outside")
@@ -96,13 +97,15 @@ def switch(options):
 
                 if name != "empty":
                     rates[name].append(ping_pong(watched)[0])
-                if name in ("runprobe", "runqlat"):
+                if name not in ("no probe", "empty"):
                     costs[name].append(cost(watched))
                 if name == "runprobe":
                     both_cpus.append(cost(watched, CPUS))
                 if name in ("runprobe", "empty"):
                     unwatched[name].append(cost(outside))
-    yield from _beside("BPF time a switch", costs, "runqlat", 0.33)
+    yield from _beside("BPF time a switch", costs, "runqlat", 0.4)
+    without_wall = ratios(costs["runprobe without wall"], costs["runqlat"])
+    yield Figure("BPF time a switch, without wall: ratio", without_wall, at_most=0.22)
     yield Figure("Two CPUs switching in one cgroup, over one", ratios(both_cpus, costs["runprobe"]))
     yield from _beside("BPF time a switch, not watched", unwatched, "empty", 1.5)
     yield Figure("Pipe ping-pong: no probe", rates["no probe"], "round trips/s")

@@ -50,12 +50,12 @@ def bare_agent(cgroup, *flags):
 
 
 @contextlib.contextmanager
-def exporting_node(interval_s=60, env=None):
+def exporting_node(interval_s=60, env=None, with_wall=True):
     """A node with a `meter` and a `collector`. Windows and metrics both have that interval."""
     with Collector() as collector:
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, **(env or {})}
         env["OTEL_METRIC_EXPORT_INTERVAL"] = interval_s * 1000
-        flags = ("--window", f"{interval_s}s")
+        flags = ("--window", f"{interval_s}s", *(() if with_wall else ("--disable", "wall")))
         with _quietly(lambda at: run_node(at, *flags, as_pod=False, env=env)) as node:
             node.meter, node.collector = _meter_of(node.agent), collector
             yield node

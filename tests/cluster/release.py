@@ -34,6 +34,8 @@ class Release:
             "otel": {"endpoint": f"http://{COLLECTOR}", "env": {"OTEL_BSP_SCHEDULE_DELAY": 500}},
             # However slow the host, the run trace then has every window.
             "config": {"window": "2s", "traces": {"head": "1h"}},
+            # Emulation makes a sample cost many times what it does.
+            "extraEnv": [{"name": "RUNPROBE_LIMITS_SAMPLING_PERCENT", "value": "100"}],
             "rollout": {"maxUnavailable": 2, "minReadySeconds": 0},
             "canary": {"nodeSelector": {CANARY_LABEL: "true"}},
         }

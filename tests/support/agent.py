@@ -24,6 +24,9 @@ def clean_environment(extra=None):
     """Without the settings of whoever runs the tests."""
     ours = ("OTEL_", "RUNPROBE_", "POLYAXON_", "KUBE", "SUDO_", "NODE_NAME", "TRACEPARENT")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    # Emulation and other tests make samples costly, and fewer would blur what a test measures.
+    if "PYTEST_CURRENT_TEST" in os.environ:
+        kept["RUNPROBE_LIMITS_SAMPLING_PERCENT"] = "100"
     return kept | {name: str(value) for name, value in (extra or {}).items()}
 
 

@@ -41,6 +41,7 @@ int main(int argc, char **argv)
         .event_interval_ns = 15 * NS_PER_S,
         .max_cgroups = 16,
         .max_threads = 1024,
+        .sampling_share = 1,
         .sink = {measures_of, is_removed, describe_holder, locate, wall_account, &measures}};
     AUTO(probes_free) struct probes *probes = NULL;
     struct error error;
