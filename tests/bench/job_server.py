@@ -16,6 +16,8 @@ import time
 import traceback
 from pathlib import Path
 
+import torch
+
 from bench.job import train
 from bench.job_spec import Job
 from support.netns import CLONE_NEWNET, LIBC
@@ -45,7 +47,10 @@ def timed_run(job):
     os.sched_setaffinity(0, job.cpus)
     for file in job.procs_files:
         Path(file).write_text("0")
+    profiler = job.profiled and torch.profiler.profile(with_stack=True)
     joined, used = time.monotonic(), time.thread_time()
+    if profiler:
+        profiler.start()  # and not stopped, since the time to read it is not the job's
     train(job)
     wall_s = time.monotonic() - joined
     return wall_s, wall_s - (time.thread_time() - used)

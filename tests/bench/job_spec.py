@@ -25,4 +25,5 @@ class Job:
     master: list | None = None  # the host and port to wait for
     rank: int = 0
     world_size: int = 1
+    profiled: bool = False  # by torch.profiler, with stacks
     spin: bool = False  # while it waits for the other replicas

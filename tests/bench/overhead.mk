@@ -9,6 +9,7 @@ $(BENCH_PROGRAMS): %: %.o $(BUILD)/obj/libbase.a
 
 bench-programs: test-deps
 	@deploy/install-packages.sh tests/bench/overhead-packages.txt tests/demo/packages.txt
+	@$(VENV)/bin/python -m pip install -q -r tests/bench/overhead-requirements.txt
 	@$(MAKE) $(QUIET) all $(WORKLOADS) $(BENCH_PROGRAMS)
 
 bench: bench-programs

@@ -38,15 +38,15 @@ def _cpu_s(cgroup):
 
 
 @contextlib.contextmanager
-def _training_job():
+def training_job():
     with contextlib.ExitStack() as stack:
         enter = stack.enter_context
         mount = Path(enter(tempfile.TemporaryDirectory()), "disk")
         data = enter(disks.mounted(enter(disks.loop_disk()), mount)) / "shards"
         data.write_bytes(random.Random(0).randbytes(SHARD_COUNT * SHARD_SIZE))
         server, network = enter(JobServer(data)), enter(netns.Namespace())
-        yield lambda pod, steps: server.run(
-            [Job(steps, data, CPUS, pod.main.procs_files, network.path)]
+        yield lambda cgroup, steps, **more: server.run(
+            [Job(steps, data, CPUS, cgroup.procs_files, network.path, **more)]
         )
 
 
@@ -66,14 +66,15 @@ def job(options):
     """A run's first seconds, in which it is sampled most often, and one of its later minutes."""
     short, unit, target = [], "% of its CPU time", 0.3 if options.wall else 0.2
     agent = exporting_node(WINDOW_S, with_wall=options.wall)
-    with _training_job() as train, agent as node, bpf_statistics():
+    with training_job() as train, agent as node, bpf_statistics():
         for _ in range(REPEATS):
             before = _spent_s(node.meter, pod := node.pod())
-            wall_s, _ = train(pod, JOB_STEPS)
+            wall_s, _ = train(pod.main, JOB_STEPS)
             short.append(_percents_since(before, node.meter, pod, pod.finish))
         with concurrent.futures.ThreadPoolExecutor() as background:
             steps = round(1.25 * JOB_STEPS * (GROWN_S + WINDOW_S) / wall_s)
-            training = background.submit(train, pod := node.pod(), steps)
+            pod = node.pod()
+            training = background.submit(train, pod.main, steps)
             time.sleep(GROWN_S)
             before = _spent_s(node.meter, pod)
             time.sleep(WINDOW_S)

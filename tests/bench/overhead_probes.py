@@ -64,14 +64,14 @@ def bpf_ns(meter, programs, work):
     return (after[0] - before[0]) / (occurrences or after[1] - before[1])
 
 
-def _interleaved(rounds, tools):
+def interleaved(rounds, tools):
     """Each round starts at another tool, so that none always follows the same one."""
     order = list(tools.items())
     for first in range(rounds):
         yield from order[first % len(order) :] + order[: first % len(order)]
 
 
-def _slowdowns(what, rates):
+def slowdowns(what, rates):
     for name in (name for name in rates if name != "no probe"):
         slower = [100 * (ratio - 1) for ratio in ratios(rates["no probe"], rates[name])]
         yield Figure(f"{what}: slowdown with {name}", slower, "%")
@@ -89,7 +89,7 @@ def switch(options):
     rates, costs, unwatched, both_cpus = defaultdict(list), defaultdict(list), defaultdict(list), []
     with cgroups.subtree() as top:
         watched, outside = top.child("watched"), top.child("outside")
-        for name, tool in _interleaved(options.rounds, tools | {"empty": empty}):
+        for name, tool in interleaved(options.rounds, tools | {"empty": empty}):
             with tool(watched) as meter:
 
                 def cost(*where, meter=meter):
@@ -109,7 +109,7 @@ def switch(options):
     yield Figure("Two CPUs switching in one cgroup, over one", ratios(both_cpus, costs["runprobe"]))
     yield from _beside("BPF time a switch, not watched", unwatched, "empty", 1.5)
     yield Figure("Pipe ping-pong: no probe", rates["no probe"], "round trips/s")
-    yield from _slowdowns("Pipe ping-pong", rates)
+    yield from slowdowns("Pipe ping-pong", rates)
 
 
 def _fio(cgroup, disk):
@@ -127,7 +127,7 @@ def block(options):
     rates, costs, seen = defaultdict(list), defaultdict(list), []
     with cgroups.subtree() as watched, disks.loop_disk() as disk:
         disk.set_queue(rq_affinity=2)
-        for name, tool in _interleaved(options.rounds, tools):
+        for name, tool in interleaved(options.rounds, tools):
             disk.reads = 0
             with tool(watched) as meter:
                 rates[name].append(_fio(watched, disk)[0])
@@ -139,7 +139,7 @@ def block(options):
     yield from _beside("BPF time a block request", costs, "biolatency", 0.5)
     yield Figure("Requests that biolatency counted", seen, "%")
     yield Figure("fio: no probe", rates["no probe"], "reads/s")
-    yield from _slowdowns("fio", rates)
+    yield from slowdowns("fio", rates)
 
 
 def _iperf(cgroup, near, far):
@@ -156,14 +156,14 @@ def packet(options):
     programs = ("rp_dns_ingress", "rp_dns_egress", "empty_ingress", "empty_egress")
     rates, costs = defaultdict(list), defaultdict(list)
     with cgroups.subtree() as watched, netns.pair() as ends:
-        for name, tool in _interleaved(options.rounds, tools):
+        for name, tool in interleaved(options.rounds, tools):
             with tool(watched) as meter:
                 rates[name].append(_iperf(watched, *ends)[0])
                 if meter:
                     costs[name].append(bpf_ns(meter, programs, lambda: _iperf(watched, *ends)))
     yield from _beside("BPF time a packet that is not DNS", costs, "empty", 1.5)
     yield Figure("iperf3: no probe", rates["no probe"], "Mbit/s")
-    yield from _slowdowns("iperf3", rates)
+    yield from slowdowns("iperf3", rates)
 
 
 def _call_ns(cgroup):
@@ -189,7 +189,7 @@ def call(options):
     }
     costs = defaultdict(list)
     with cgroups.subtree() as watched:
-        for name, tool in _interleaved(options.rounds, tools):
+        for name, tool in interleaved(options.rounds, tools):
             with tool(watched):
                 costs[name].append(_call_ns(watched))
     for name, each in costs.items():
