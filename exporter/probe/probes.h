@@ -2,19 +2,12 @@
 #pragma once
 
 #include "exporter/base/error.h"
+#include "exporter/probe/probe_stats.h"
 #include "exporter/probe/sink.h"
 
-enum { PROBE_LOSS_KINDS = 7, PROBE_MAX_TABLES = 8 };
+enum { PROBE_MAX_TABLES = 8 };
 
 extern const char *const probe_loss_names[PROBE_LOSS_KINDS];
-
-struct probe_stats {
-    uint64_t losses[PROBE_LOSS_KINDS];
-    uint64_t lost;           /* the losses that leave totals short */
-    uint64_t events_skipped; /* by the rate limit, which is no loss */
-    uint64_t last_read_ns;   /* since the Unix epoch; 0 before the first good reading */
-    uint64_t sampling_cpu_ns, sampling_slowdown; /* of the wall account */
-};
 
 /* A kernel map that refuses entries when it is full. */
 struct probe_table {

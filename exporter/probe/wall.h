@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exporter/probe/offcpu_events.h"
-#include "exporter/probe/probes.h"
+#include "exporter/probe/probe_stats.h"
 
 extern const struct kernel_need wall_needs[];
 
