@@ -237,6 +237,7 @@ int recorder_attach(struct recorder *recorder, struct error *error)
         &recorder->mounts, .only_pod = recorder->only_pod,
         .name_foreign_neighbors = settings->name_foreign_neighbors, .settings = settings};
     probe_options_from_settings(settings, recorder->mounts.root, &recorder->probe_options);
+    recorder->probe_options.a_job_waits = recorder->only_pod;
     recorder->probe_options.sink = attribution_sink(&recorder->attribution);
     return attribution_start(&recorder->attribution, settings->max_cgroups, error)
                ?: probes_start(&recorder->probe_options, &recorder->probes, error);

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <linux/capability.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "exporter/base/clock.h"
@@ -94,15 +95,21 @@ static int open_probe(struct probe *probe, enum signal_id signal, const struct b
     return 0;
 }
 
+static int load_probe(struct probe *probe, struct error *error)
+{
+    if (!probe->loader.skeleton)
+        return 0;
+    int result = loader_load(&probe->loader, probe->options->root, on_record, probe, error);
+    if (result == 0 && probe->type->prepare && (result = probe->type->prepare(probe)) < 0)
+        error_set(error, result, "cannot prepare the probe's maps: %s", strerror(-result));
+    return result;
+}
+
 static int start_probe(struct probe *probe, struct error *error)
 {
-    int result = loader_load(&probe->loader, probe->options->root, on_record, probe, error);
+    int result = probe->loader.skeleton ? loader_attach_all(&probe->loader, error) : 0;
 
-    if (result < 0)
-        return result;
-    if (probe->type->prepare && (result = probe->type->prepare(probe)) < 0)
-        return error_set(error, result, "cannot prepare the probe's maps: %s", strerror(-result));
-    if ((result = loader_attach_all(&probe->loader, error)) == 0 && probe->type->start)
+    if (result == 0 && probe->loader.skeleton && probe->type->start)
         probe->type->start(probe);
     return result;
 }
@@ -139,6 +146,31 @@ static int open_all(struct probes *probes, struct error *error)
         if (types[i] && open_probe(&probes->each[i], i, btf, &probes->errors[i]) < 0)
             turn_off(probes, i);
     return 0;
+}
+
+static void load_or_turn_off(struct probes *probes, enum signal_id signal)
+{
+    if (load_probe(&probes->each[signal], &probes->errors[signal]) < 0)
+        turn_off(probes, signal);
+}
+
+static void *load_offcpu(void *probes)
+{
+    load_or_turn_off(probes, SIGNAL_OFFCPU);
+    return NULL;
+}
+
+/* The off-CPU object takes as long as all the others, and loading two at once twice the memory. */
+static void load_all(struct probes *probes, bool in_a_hurry)
+{
+    pthread_t helper;
+    bool has_helper = in_a_hurry && pthread_create(&helper, NULL, load_offcpu, probes) == 0;
+
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        if (i != SIGNAL_OFFCPU || !has_helper)
+            load_or_turn_off(probes, i);
+    if (has_helper)
+        pthread_join(helper, NULL);
 }
 
 static void settle_wall(struct probes *probes)
@@ -225,9 +257,9 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
     int result = probes_check_host(error) ?: open_all(probes, error);
     if (result < 0)
         return result;
+    load_all(probes, options->a_job_waits);
     for (int i = 0; i < SIGNAL_COUNT; i++)
-        if (probes->each[i].loader.skeleton &&
-            start_probe(&probes->each[i], &probes->errors[i]) < 0)
+        if (start_probe(&probes->each[i], &probes->errors[i]) < 0)
             turn_off(probes, i);
     settle_wall(probes);
     settle_gpus(probes);
@@ -252,7 +284,8 @@ int probes_new_off(const struct error *why, struct probes **ret_probes)
 
 void probes_free(struct probes *probes)
 {
-    for (int i = 0; probes && i < SIGNAL_COUNT; i++)
+    /* Backwards: the kernel waits for a grace period if a tracepoint loses its first hook first. */
+    for (int i = SIGNAL_COUNT - 1; probes && i >= 0; i--)
         close_probe(&probes->each[i]);
     if (probes) {
         peer_names_done(&probes->peer_names);

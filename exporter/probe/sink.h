@@ -38,6 +38,7 @@ struct probe_options {
     uint32_t max_cgroups, max_threads;
     double sampling_share; /* of the node's CPUs */
     bool user_stacks, withholds_frames;
+    bool a_job_waits;                      /* for the probes to start */
     const struct phase_rules *phase_rules; /* may be NULL */
     const char *const *syscalls;           /* NULL-terminated, or NULL */
     struct probe_sink sink;
