@@ -174,6 +174,16 @@ void outputs_post(struct outputs *outputs, struct letter *letter)
     writer_post(outputs->writer, letter);
 }
 
+static void take_written(struct outputs *outputs)
+{
+    for (struct letter *letter; (letter = writer_take_written(outputs->writer));) {
+        series_table_add_exemplars(outputs->series, letter->namespace, letter->workload_class,
+                                   &letter->span);
+        letter_free(letter);
+        outputs->lately_written++;
+    }
+}
+
 void outputs_emit_window(void *context, struct window *window)
 {
     struct outputs *outputs = context;
@@ -189,20 +199,16 @@ void outputs_emit_window(void *context, struct window *window)
     window_to_span(window, &made, &letter->arena, &letter->span);
     letter->is_window = true;
     outputs_post(outputs, letter);
+    take_written(outputs);
 }
 
 void outputs_note_written(struct outputs *outputs)
 {
     enum { BURST = 16 };
-    size_t count = 0;
 
-    for (struct letter *letter; (letter = writer_take_written(outputs->writer)); count++) {
-        series_table_add_exemplars(outputs->series, letter->namespace, letter->workload_class,
-                                   &letter->span);
-        letter_free(letter);
-    }
+    take_written(outputs);
     /* Or the largest burst of windows would stay in the agent's memory for good. */
-    if (count > BURST)
+    if (TAKE_OR(outputs->lately_written, 0) > BURST)
         malloc_trim(0);
 }
 

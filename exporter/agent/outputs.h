@@ -29,6 +29,7 @@ struct outputs {
     struct store *store;
     bool store_failing;
     struct writer *writer;
+    size_t lately_written;      /* windows */
     struct span_source *stored; /* the agent's store, to read; NULL for the others */
     struct attrs resource;
     struct arena arena;

@@ -7,8 +7,9 @@
 #include "exporter/store/source.h"
 
 #define REBUILD_NS_PER_TICK (50 * NS_PER_MS)
+#define PATIENCE_NS (20 * NS_PER_MS)
 
-enum { MAX_QUEUED_BYTES = 16 << 20 };
+enum { USUAL_QUEUED_BYTES = 128 << 10, MAX_QUEUED_BYTES = 16 << 20 };
 
 struct writer {
     /* The thread's own. */
@@ -25,6 +26,7 @@ struct writer {
     size_t queued_bytes;
     uint64_t dropped;
     bool tick_due, busy, stopping, overflowing;
+    bool is_slow; /* it outlasted the poster's patience, and has not caught up since */
     struct store_totals totals;
 };
 
@@ -171,10 +173,23 @@ void writer_free(struct writer *writer)
     release(writer);
 }
 
+/* All pods' windows close at once, and would otherwise all be in memory at once. */
+static void let_catch_up(struct writer *writer)
+{
+    uint64_t until_ns = clock_monotonic_ns() + PATIENCE_NS;
+    const struct timespec until = {(time_t)(until_ns / NS_PER_S), (long)(until_ns % NS_PER_S)};
+
+    writer->is_slow &= writer->queued_bytes > 0;
+    while (!writer->is_slow && writer->queued_bytes > USUAL_QUEUED_BYTES)
+        writer->is_slow =
+            pthread_cond_clockwait(&writer->changed, &writer->lock, CLOCK_MONOTONIC, &until) != 0;
+}
+
 void writer_post(struct writer *writer, struct letter *letter)
 {
     letter->size = span_size(&letter->span);
     pthread_mutex_lock(&writer->lock);
+    let_catch_up(writer);
     bool full = writer->queued_bytes + letter->size > MAX_QUEUED_BYTES;
     if (full) {
         writer->dropped++;

@@ -38,7 +38,10 @@ int writer_new(const struct writer_options *options, struct writer **ret_writer)
 /* Finishes what is queued. */
 void writer_free(struct writer *writer);
 
-/* Takes the letter. One that the queue has no room for is dropped, and counts as a failed write. */
+/*
+ * Takes the letter, and may wait 20 ms for the writer. One that the queue has no room for is
+ * dropped, and counts as a failed write.
+ */
 void writer_post(struct writer *writer, struct letter *letter);
 /* The next window that was written, as it was, or NULL. */
 struct letter *writer_take_written(struct writer *writer);

@@ -18,6 +18,7 @@
 enum {
     RING_SIZE = 1 << 20,
     MAX_SAMPLES_UNREAD = 8192,
+    SAMPLES_UNREAD_PER_THREAD = 8, /* if that is more, since a reading visits every thread */
     WATCHED_THREADS = 512,
 };
 
@@ -40,14 +41,19 @@ static uint64_t jiffy_ns(void)
 
 void wall_configure(struct probe *probe, const struct btf *btf)
 {
+    static const char *const caches[] = {"mappings_sent", "known_places", "codes_sent",
+                                         "recent_codes", "peers_up"};
     const struct offcpu_bpf *skeleton = probe->loader.skeleton;
     struct bpf_program *program;
 
     bpf_object__for_each_program (program, skeleton->obj)
         if (text_starts_with(bpf_program__name(program), "rp_wall_"))
             bpf_program__set_autoload(program, probe->with_wall);
-    if (!probe->with_wall)
+    if (!probe->with_wall) {
+        for (size_t i = 0; i < ARRAY_SIZE(caches); i++)
+            loader_size_map(&probe->loader, caches[i], 1);
         return;
+    }
     skeleton->rodata->wall_config = (struct wall_config){
         .enabled = true,
         .reads_user_memory = !user_memory_why_not(),
@@ -348,16 +354,18 @@ void wall_read(struct probe *probe)
 void wall_tick(struct probe *probe)
 {
     const struct offcpu_bpf *skeleton = probe->loader.skeleton;
-    struct wall_reader *wall = ((struct offcpu_reader *)probe->state)->wall;
+    const struct offcpu_reader *reader = probe->state;
+    struct wall_reader *wall = reader->wall;
 
     if (!wall)
         return;
+    uint64_t most_unread = MAX(MAX_SAMPLES_UNREAD, SAMPLES_UNREAD_PER_THREAD * reader->slots.end);
     uint64_t now_ns = MAX(offcpu_clock_ns(probe), wall->budget.judged.at_ns);
     int level = sampling_budget_update(
         &wall->budget, (struct sampling_use){now_ns, sampling_cpu_ns(probe), wall->samples});
     /* A reading tells each thread its level. */
     if (TAKE_OR(skeleton->bss->first_tick_level, level) != level ||
-        wall->samples - wall->samples_at_reading > MAX_SAMPLES_UNREAD ||
+        wall->samples - wall->samples_at_reading > most_unread ||
         now_ns >= wall->read_at_ns + READ_INTERVAL_NS)
         wall_read(probe);
 }

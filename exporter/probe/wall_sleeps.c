@@ -36,11 +36,12 @@ static int distance(const struct sleep_marks *a, const struct sleep_marks *b)
                      abs(a->length - b->length);
 }
 
+/* NULL if none is remembered. */
 static struct remembered_sleep *likest(struct sleeps *sleeps, const struct sleep_marks *marks)
 {
     struct remembered_sleep *best = sleeps->remembered;
 
-    for (int i = 1; i < REMEMBERED_SLEEPS; i++)
+    for (int i = 1; i < sleeps->count; i++)
         if (distance(&sleeps->remembered[i].marks, marks) < distance(&best->marks, marks))
             best = &sleeps->remembered[i];
     return best;
@@ -60,11 +61,24 @@ static struct remembered_sleep *least_needed(struct sleeps *sleeps)
 {
     struct remembered_sleep *first = sleeps->remembered, *last = first + REMEMBERED_SLEEPS - 1;
 
-    for (struct remembered_sleep *sleep = last; last->marks.signature && sleep > first; sleep--)
+    for (struct remembered_sleep *sleep = last; sleep > first; sleep--)
         for (const struct remembered_sleep *other = first; other < sleep; other++)
             if (other->marks.signature == sleep->marks.signature)
                 return sleep;
     return last;
+}
+
+/* Most threads sleep in one or two places. NULL without memory. */
+static struct remembered_sleep *find_room(struct sleeps *sleeps)
+{
+    if (sleeps->count == REMEMBERED_SLEEPS)
+        return least_needed(sleeps);
+    struct remembered_sleep *grown =
+        reallocarray(sleeps->remembered, sleeps->count + 1, sizeof(*grown));
+    if (!grown)
+        return NULL;
+    sleeps->remembered = grown;
+    return memset(&grown[sleeps->count++], 0, sizeof(*grown));
 }
 
 struct sighting sleeps_sighting_of(struct sleeps *sleeps, const struct wait_sample *wait)
@@ -73,14 +87,16 @@ struct sighting sleeps_sighting_of(struct sleeps *sleeps, const struct wait_samp
     const struct sleep_marks marks = marks_of(wait);
     struct remembered_sleep *sleep = likest(sleeps, &marks);
     struct sighting sighting = {0};
+    bool was_looked_at = sleeps->last_look.time_ns == wait->header.time_ns;
 
-    if (sleeps->last_look.time_ns == wait->header.time_ns) {
-        sleep = distance(&sleep->marks, &marks) ? least_needed(sleeps) : sleep;
+    if (was_looked_at && (!sleep || distance(&sleep->marks, &marks)))
+        sleep = find_room(sleeps);
+    if (was_looked_at && sleep) {
         place_share(sleeps->last_look.place);
         place_drop(sleep->sighting.place);
         *sleep = (struct remembered_sleep){marks, sleeps->last_look};
     }
-    if (sleep->marks.signature == marks.signature)
+    if (sleep && sleep->marks.signature == marks.signature)
         sighting = make_first(sleeps, sleep)->sighting;
     /* Any instruction can fault, so a fault has no twin. Looks run out only when they are many. */
     else if (target->call < 0 && wait->header.time_ns - sleeps->last_look.time_ns < NS_PER_S)
@@ -96,6 +112,7 @@ struct sighting sleeps_sighting_of(struct sleeps *sleeps, const struct wait_samp
 void sleeps_done(struct sleeps *sleeps)
 {
     place_drop(sleeps->last_look.place);
-    for (int i = 0; i < REMEMBERED_SLEEPS; i++)
+    for (int i = 0; i < sleeps->count; i++)
         place_drop(sleeps->remembered[i].sighting.place);
+    free(sleeps->remembered);
 }

@@ -21,7 +21,8 @@ struct sleeps {
     struct remembered_sleep {
         struct sleep_marks marks;
         struct sighting sighting;
-    } remembered[REMEMBERED_SLEEPS]; /* the last used first */
+    } * remembered; /* the last used first */
+    int count;      /* at most REMEMBERED_SLEEPS */
 };
 
 /* Takes over the sighting's place. */
