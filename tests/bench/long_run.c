@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#define REPORT_TARGET_NS (5 * NS_PER_S)
-enum { REPORT_TARGET_KB = 200000 };
+#define REPORT_TARGET_NS NS_PER_S
+enum { REPORT_TARGET_KB = 100000 };
 
 static const char *mark(bool met)
 {
@@ -47,7 +47,7 @@ static void time_report(const char *program, const char *store, long scale)
     require(child > 0 && wait4(child, &status, 0, &usage) == child && status == 0);
     uint64_t took_ns = clock_monotonic_ns() - start_ns;
     printf("report         %.2f s, %ld MB (at most %ld s and %ld MB: %s)\n", seconds_of(took_ns),
-           usage.ru_maxrss / 1000, 5 * scale, 200 * scale,
+           usage.ru_maxrss / 1000, scale, 100 * scale,
            mark(took_ns < REPORT_TARGET_NS * scale && usage.ru_maxrss < REPORT_TARGET_KB * scale));
 }
 

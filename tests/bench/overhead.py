@@ -8,12 +8,12 @@ import sys
 from bench.figures import HEADER
 from bench.overhead_agent import full_node, job, kernel_memory, scale, start
 from bench.overhead_loads import loads
-from bench.overhead_probes import block, call, packet, switch, verifier
+from bench.overhead_probes import block, call, packet, sharing, switch, verifier
 from bench.overhead_profilers import profilers
 from bench.overhead_soak import soak
 from bench.overhead_storms import storms
 
-USUAL = (switch, block, packet, call, job, profilers, full_node, kernel_memory)
+USUAL = (switch, sharing, block, packet, call, job, profilers, full_node, kernel_memory)
 USUAL += (scale, loads, storms, start)
 PARTS = {part.__name__: part for part in (*USUAL, soak, verifier)}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.figures import Figure, ratios
 from bench.meters import Meter, bpf_statistics
-from bench.overhead_rig import CPUS, PROGRAMS, bare_agent, started
+from bench.overhead_rig import ALL_CPUS, CPUS, PROGRAMS, bare_agent, started
 from support import cgroups, disks, netns
 from support.commands import with_mounts
 
@@ -46,11 +46,12 @@ def _context_switches():
     return int(Path("/proc/stat").read_text().partition("\nctxt ")[2].split()[0])
 
 
-def ping_pong(cgroup, cpus=CPUS[:1]):
-    """Round trips a second, and the switches that the kernel made."""
+def ping_pong(*pair_cgroups):
+    """Round trips a second, and the switches that the kernel made. Each pair has its own CPU."""
     before = _context_switches()
-    command = (PROGRAMS / "ping_pong",)
-    pairs = [cgroup.spawn(*command, cpu, SECONDS, stdout=subprocess.PIPE) for cpu in cpus]
+    places = zip(pair_cgroups, ALL_CPUS, strict=False)
+    command = PROGRAMS / "ping_pong"
+    pairs = [cgroup.spawn(command, cpu, SECONDS, stdout=subprocess.PIPE) for cgroup, cpu in places]
     rate = sum(float(pair.communicate()[0]) for pair in pairs)
     return rate, _context_switches() - before
 
@@ -83,33 +84,43 @@ def _beside(what, costs, other, at_most):
     yield Figure(f"{what}: ratio", ratios(costs["runprobe"], costs[other]), at_most=at_most)
 
 
+def _switch_ns(meter, *pair_cgroups):
+    return bpf_ns(meter, SWITCH_PROGRAMS, lambda: ping_pong(*pair_cgroups))
+
+
 def switch(options):
     tools = {"no probe": no_probe, "runprobe": bare_agent, "runqlat": peer("runqlat")}
     tools["runprobe without wall"] = lambda cgroup: bare_agent(cgroup, "--disable", "wall")
-    rates, costs, unwatched, both_cpus = defaultdict(list), defaultdict(list), defaultdict(list), []
+    rates, costs, unwatched = defaultdict(list), defaultdict(list), defaultdict(list)
     with cgroups.subtree() as top:
         watched, outside = top.child("watched"), top.child("outside")
         for name, tool in interleaved(options.rounds, tools | {"empty": empty}):
             with tool(watched) as meter:
-
-                def cost(*where, meter=meter):
-                    return bpf_ns(meter, SWITCH_PROGRAMS, lambda: ping_pong(*where))
-
                 if name != "empty":
                     rates[name].append(ping_pong(watched)[0])
                 if name not in ("no probe", "empty"):
-                    costs[name].append(cost(watched))
-                if name == "runprobe":
-                    both_cpus.append(cost(watched, CPUS))
+                    costs[name].append(_switch_ns(meter, watched))
                 if name in ("runprobe", "empty"):
-                    unwatched[name].append(cost(outside))
+                    unwatched[name].append(_switch_ns(meter, outside))
     yield from _beside("BPF time a switch", costs, "runqlat", 0.4)
     without_wall = ratios(costs["runprobe without wall"], costs["runqlat"])
     yield Figure("BPF time a switch, without wall: ratio", without_wall, at_most=0.22)
-    yield Figure("Two CPUs switching in one cgroup, over one", ratios(both_cpus, costs["runprobe"]))
     yield from _beside("BPF time a switch, not watched", unwatched, "empty", 1.5)
     yield Figure("Pipe ping-pong: no probe", rates["no probe"], "round trips/s")
     yield from slowdowns("Pipe ping-pong", rates)
+
+
+def sharing(options):
+    """If a switch wrote to what a cgroup's threads share, one cgroup would cost more than many."""
+    costs = defaultdict(list)
+    with cgroups.subtree() as watched, bare_agent(watched) as meter:
+        own = [watched.child(f"cpu{cpu}") for cpu in ALL_CPUS]
+        layouts = {"alone": own[:1], "together": own[:1] * len(own), "apart": own}
+        for name, layout in interleaved(options.rounds, layouts):
+            costs[name].append(_switch_ns(meter, *layout))
+    what = f"A switch, with {len(own)} CPUs switching in one cgroup"
+    yield Figure(f"{what}: over one CPU", ratios(costs["together"], costs["alone"]))
+    yield Figure(f"{what}: over a cgroup each", ratios(costs["together"], costs["apart"]))
 
 
 def _fio(cgroup, disk):

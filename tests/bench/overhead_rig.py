@@ -15,7 +15,8 @@ from support.paths import WORKLOADS
 from support.scripted_server import Reply, ScriptedServer
 
 PROGRAMS = WORKLOADS.parent / "bench"
-CPUS = sorted(os.sched_getaffinity(0))[:2]
+ALL_CPUS = sorted(os.sched_getaffinity(0))
+CPUS = ALL_CPUS[:2]
 
 
 class Collector(ScriptedServer):

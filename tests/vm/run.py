@@ -2,7 +2,7 @@
 """Run a command as root in a QEMU guest with a Debian kernel and pure cgroup v2.
 
 The guest sees the host's files, and its changes to them are lost, except under --out and in
-$RUNPROBE_TEST_COUNTS. It has two CPUs and no network device. The exit status is the command's; or
+$RUNPROBE_TEST_COUNTS. It has no network device. The exit status is the command's; or
 124 after --timeout; or 125 if the guest died or could not be prepared. A guest that dies of the
 emulator's known race is started once more.
 """
@@ -35,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--kernel", required=True, choices=images.KERNELS)
     add("--memory", type=int, default=2048, metavar="MB", help="default: %(default)s")
+    add("--cpus", type=int, default=2, help="default: %(default)s")
     add("--timeout", type=float, default=1800, metavar="SECONDS", help="default: %(default)s")
     add("--out", type=Path, metavar="DIR", help="a writable share, at the same path in the guest")
     add("--arm64-package", action="append", default=[], metavar="NAME", help="add to the root")
@@ -46,8 +47,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("give either -- COMMAND or --print-root")
     if options.arm64_package and options.architecture != "arm64":
         parser.error("--arm64-package needs an arm64 kernel")
-    if options.memory < 256 or options.timeout <= 0:
-        parser.error("--memory must be at least 256, and --timeout above 0")
+    if options.memory < 256 or min(options.timeout, options.cpus) <= 0:
+        parser.error("--memory must be at least 256, and --timeout and --cpus above 0")
     options.out = options.out and options.out.resolve()
     return options
 
@@ -135,7 +136,9 @@ def run(options: argparse.Namespace, control: Path) -> int:
         return 0
     initramfs = images.build_initramfs(tree, init_settings(root, tree, options.out), control)
     image, console = tree / "vmlinux", control / "console"
-    command = qemu.command(options.architecture, image, initramfs, options.memory, console)
+    command = qemu.command(
+        options.architecture, image, initramfs, options.memory, console, options.cpus
+    )
     command += qemu.share("host", Path("/"), writable=False)
     command += qemu.share("control", control, writable=True)
     if options.out:
