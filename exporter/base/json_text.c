@@ -18,6 +18,11 @@ json_t *json_text(const char *format, ...)
     return json_string(text);
 }
 
+json_t *json_text_or_null(const char *text)
+{
+    return text[0] ? json_string(text) : json_null();
+}
+
 json_t *json_at(const json_t *json, const char *path)
 {
     const char *end = strchrnul(path, '/');

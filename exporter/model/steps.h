@@ -41,6 +41,12 @@ bool loop_names_match(const struct loop_name *a, const struct loop_name *b);
 json_t *loop_name_to_json(const struct loop_name *name);
 struct loop_name loop_name_of_json(const json_t *json);
 void python_loop_add_time(struct python_loop *loop, uint64_t ns);
+
+static inline uint64_t python_loop_turns(const struct python_loop *loop)
+{
+    return loop->turns + loop->quick_turns;
+}
+
 static inline double python_loop_mean_s(const struct python_loop *loop)
 {
     return (double)loop->timed_ns / 1e9 / (double)(loop->timed + loop->quick_turns);

@@ -19,7 +19,7 @@ static double time_share(const struct python_loop *loop, uint64_t of_ns)
 
 static bool is_the_step_within(const struct python_loop *outer, const struct python_loop *inner)
 {
-    double turns = (double)(inner->turns + inner->quick_turns) / (double)outer->turns;
+    double turns = (double)python_loop_turns(inner) / (double)outer->turns;
     double share = time_share(inner, outer->timed_ns);
 
     if (inner->training)

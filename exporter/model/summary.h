@@ -80,6 +80,7 @@ const char *replica_label(const struct replica *replica, char label[128]);
 bool replica_trains(const struct replica *replica);
 /* False for a pipeline's step and its like, which the run's other pods do not wait for. */
 bool replica_is_in_step(const struct replica *replica);
+bool replica_trains_in_step(const struct replica *replica);
 bool summary_is_service(const struct summary *summary);
 /* The replica that had the peer's address when `observer`, or with NULL any replica, named it. */
 const struct replica *summary_peer_replica(const struct summary *summary,

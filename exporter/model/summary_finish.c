@@ -102,6 +102,11 @@ bool replica_is_in_step(const struct replica *replica)
     return !attrs_bool(&replica->sum.facts, "ml.replica.apart");
 }
 
+bool replica_trains_in_step(const struct replica *replica)
+{
+    return replica_is_in_step(replica) && replica_trains(replica);
+}
+
 bool summary_is_service(const struct summary *summary)
 {
     return strcmp(attrs_string(&summary->outline.run, "ml.run.kind"), "service") == 0;

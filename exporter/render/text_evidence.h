@@ -3,12 +3,8 @@
 
 #include <jansson.h>
 
-#include "exporter/base/clock.h"
-#include "exporter/base/format.h"
 #include "exporter/base/json_text.h"
 #include "exporter/model/quantities.h"
 #include "exporter/render/terminal.h"
-
-#define DURATION_AT(json, path) (format_duration(ns_of(json_number_at(json, path))).text)
 
 void text_write_evidence(const struct terminal *terminal, const json_t *report);

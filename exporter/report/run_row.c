@@ -25,11 +25,6 @@ static json_t *verdict_of(struct summary *summary)
     return verdict;
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text[0] ? json_string(text) : json_null();
-}
-
 static void add_row(const struct making *making, struct skimmed_run *run, json_t *locator)
 {
     struct run_rows *rows = making->rows;
@@ -38,8 +33,8 @@ static void add_row(const struct making *making, struct skimmed_run *run, json_t
     if (run->tenant_count != 1)
         return;
     json_t *row = run_outline_json(&run->outline);
-    json_object_set_new(row, "namespace", text_or_null(tenant->namespace));
-    json_object_set_new(row, "cluster", text_or_null(tenant->cluster));
+    json_object_set_new(row, "namespace", json_text_or_null(tenant->namespace));
+    json_object_set_new(row, "cluster", json_text_or_null(tenant->cluster));
     json_object_set_new(
         row, "locator",
         json_sprintf("%s%s", json_text_at(row, "id"), json_string_value(locator) ?: ""));

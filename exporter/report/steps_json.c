@@ -137,7 +137,7 @@ json_t *steps_json(const struct timeline *timeline, const struct sum *sum,
     for (size_t i = 0; i < count; i++)
         for (size_t at = 0; at < replicas[i]->stretch_count; at++)
             add_stretch(&paces, timeline, &replicas[i]->stretches[at], &loop->name);
-    uint64_t count_of_steps = loop->turns + loop->quick_turns;
+    uint64_t count_of_steps = python_loop_turns(loop);
     double median_s = python_loop_quantile_s(loop, 0.5);
     double first_s = (double)(int64_t)(loop->first_end_ns - sum->start_ns) / 1e9 - median_s;
     json_t *json =

@@ -5,8 +5,6 @@
 #include "exporter/base/json_text.h"
 #include "exporter/report/facts.h"
 
-#define TIME_AT(json, path) (format_duration(ns_of(json_number_at(json, path))).text)
-
 double json_largest(const json_t *numbers)
 {
     double most = 0;
@@ -24,8 +22,8 @@ struct steps_words steps_words(const json_t *report)
     if (json_is_object(steps))
         snprintf(words.summary, sizeof(words.summary),
                  "%.0f steps: median %s, p99 %s. The first began after %s. They are %s.",
-                 json_number_at(steps, "count"), TIME_AT(steps, "median_s"),
-                 TIME_AT(steps, "p99_s"), TIME_AT(steps, "first_at_s"),
+                 json_number_at(steps, "count"), DURATION_AT(steps, "median_s"),
+                 DURATION_AT(steps, "p99_s"), DURATION_AT(steps, "first_at_s"),
                  json_text_at(steps, "method"));
     else if (json_is_object(json_at(report, "wall/phases")))
         snprintf(words.summary, sizeof(words.summary),
@@ -34,8 +32,8 @@ struct steps_words steps_words(const json_t *report)
     if (json_is_object(slowdown))
         snprintf(words.slowdown, sizeof(words.slowdown),
                  "From about %.19s UTC a step took %s, not %s; %s grew most, by %s a step.",
-                 format_clock(ns_of(time_at(slowdown, "at"))).text, TIME_AT(slowdown, "after_s"),
-                 TIME_AT(slowdown, "before_s"), json_text_at(slowdown, "class"),
-                 TIME_AT(slowdown, "class_grew_s"));
+                 format_clock(ns_of(time_at(slowdown, "at"))).text,
+                 DURATION_AT(slowdown, "after_s"), DURATION_AT(slowdown, "before_s"),
+                 json_text_at(slowdown, "class"), DURATION_AT(slowdown, "class_grew_s"));
     return words;
 }

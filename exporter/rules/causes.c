@@ -83,7 +83,7 @@ void tell_part_of_step(struct finding *finding, enum cause cause, double lost_s)
     if (!steps || cause == CAUSE_START || cause == CAUSE_EVAL || cause == CAUSE_CHECKPOINT ||
         cause == CAUSE_DEADLOCK)
         return;
-    double mean_s = python_loop_mean_s(steps), count = (double)(steps->turns + steps->quick_turns);
+    double mean_s = python_loop_mean_s(steps), count = (double)python_loop_turns(steps);
     double outside_s = seconds_of(sum->observed_ns) - mean_s * count -
                        seconds_of(sum->totals[TOTAL_PHASE + PHASE_IMPORT]);
 

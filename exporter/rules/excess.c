@@ -71,7 +71,7 @@ static double seconds_at(const struct lines *lines, const struct line *line)
 
 static bool is_peer(const struct replica *replica, const struct replica *other)
 {
-    return other != replica && replica_is_in_step(other) && replica_trains(other) &&
+    return other != replica && replica_trains_in_step(other) &&
            other->sum.start_ns < replica->sum.end_ns && replica->sum.start_ns < other->sum.end_ns;
 }
 

@@ -17,19 +17,14 @@ static double to_the_millisecond(double seconds)
     return floor(seconds * 1000) / 1000;
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text[0] ? json_string(text) : json_null();
-}
-
 json_t *chain_to_json(const struct wall_key *key, const char *end_key)
 {
-    return json_pack("{so so s{so so so so so so}}", "rank",
-                     key->rank ? json_integer(key->rank - 1) : json_null(), "stack",
-                     stack_to_json(key->stack), end_key, "thread", text_or_null(key->thread),
-                     "peer", text_or_null(key->peer), "peer_name", text_or_null(key->peer_name),
-                     "call", text_or_null(key->call), "library", text_or_null(key->library),
-                     "stack", stack_to_json(key->end_stack));
+    return json_pack(
+        "{so so s{so so so so so so}}", "rank",
+        key->rank ? json_integer(key->rank - 1) : json_null(), "stack", stack_to_json(key->stack),
+        end_key, "thread", json_text_or_null(key->thread), "peer", json_text_or_null(key->peer),
+        "peer_name", json_text_or_null(key->peer_name), "call", json_text_or_null(key->call),
+        "library", json_text_or_null(key->library), "stack", stack_to_json(key->end_stack));
 }
 
 static json_t *finding_json(const struct finding *finding)

@@ -27,19 +27,14 @@ struct standstill {
     uint64_t end_ns;
 };
 
-static bool takes_part(const struct replica *replica)
-{
-    return replica_is_in_step(replica) && replica_trains(replica);
-}
-
 /* Those that took part, and were there together with the last of them to start. */
 static bool is_of_last_attempt(const struct summary *summary, const struct replica *replica,
                                uint64_t *last_start_ns)
 {
     for (size_t i = 0, count = *last_start_ns ? 0 : summary->replica_count; i < count; i++)
-        if (takes_part(&summary->replicas[i]))
+        if (replica_trains_in_step(&summary->replicas[i]))
             *last_start_ns = MAX(*last_start_ns, summary->replicas[i].sum.start_ns);
-    return takes_part(replica) && replica->sum.end_ns > *last_start_ns;
+    return replica_trains_in_step(replica) && replica->sum.end_ns > *last_start_ns;
 }
 
 static int64_t fact_of(const struct replica *replica, const char *key)
