@@ -75,6 +75,7 @@ static const struct {
 
     {KERAS "@(backend/*/trainer|engine/training).py", "fit", {.traits = TRAIT_TRAINS}},
     {"threading.py", "_bootstrap", {.traits = TRAIT_THREAD}},
+    {"threading.py", "join", {.traits = TRAIT_AWAITS_THREAD}},
     {"@(asyncio/@(runners|events)|uvloop/__init__).py", "?(_)run", {.traits = TRAIT_EVENT_LOOP}},
     {"grpc/_server.py", "wait_for_termination", {.traits = TRAIT_SERVES}},
     {"torch/distributed/distributed_c10d.py",

@@ -21,6 +21,7 @@ enum trait {
     TRAIT_TRAINS = 64,
     TRAIT_ASKS = 128,  /* whether a result is ready, as a busy wait does */
     TRAIT_JOINS = 256, /* it waits for the other ranks to start */
+    TRAIT_AWAITS_THREAD = 512,
 };
 
 /* A Python stack. Shared, and freed with its last user. */

@@ -95,6 +95,24 @@ static struct thread_history *find_helper(const struct walk *walk, const struct 
     return best;
 }
 
+/* A thread that only sleeps may be a heartbeat, unless there is no other to be joined. */
+static struct thread_history *find_joined(const struct walk *walk, const struct moment *waiter)
+{
+    struct thread_history *joined = NULL;
+
+    if (!has_trait(waiter, TRAIT_AWAITS_THREAD))
+        return NULL;
+    FOR_EACH_THREAD (thread, walk->scene->pod) {
+        if (thread->pid != waiter->thread->pid || !thread->habits.is_python_thread ||
+            !is_alive_at(thread, walk->scene->tick) || was_visited(walk, thread))
+            continue;
+        if (joined)
+            return NULL;
+        joined = thread;
+    }
+    return joined;
+}
+
 /* A waker that was not born yet was then waiting for whoever made it. */
 static struct thread_history *waker_at_tick(const struct walk *walk, const struct stretch *stretch)
 {
@@ -169,7 +187,7 @@ static struct thread_history *follow_unwoken(struct walk *walk, const struct mom
             is_loop && is_timed && stretch->end_ns - stretch->start_ns >= walk->scene->pod->stuck_ns
                 ? find_helper(walk, link, LISTENS)
                 : NULL;
-    if (next)
+    if (next || (next = find_joined(walk, link)))
         return next;
     if (walk->chain.via_replica)
         return end_with(walk, WALL_REPLICA);

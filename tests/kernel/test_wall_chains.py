@@ -65,6 +65,18 @@ def test_a_wait_that_nothing_works_on_is_a_deadlock(pod_node, name, seconds):
     assert name in functions(finding(report, "deadlock")["stack"])
 
 
+def test_a_long_join_of_the_only_other_thread_leads_to_its_sleep(pod_node):
+    pod = pod_node.pod()
+    with pod.main.spawn(*scene("own_time.joins_a_sleeper"), stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        time.sleep(5)
+        report = pod.finish()
+
+    assert kinds(report) == ["sleeping"]
+    assert finding(report, "sleeping")["seconds"] == pytest.approx(5, rel=0.1)
+    assert functions(finding(report, "sleeping")["chain_end"]["stack"])[0] == "pause"
+
+
 @pytest.mark.each_kernel
 def test_a_wait_that_began_before_the_agent_counts(tmp_path):
     def start_job(node):

@@ -231,6 +231,13 @@ def one_long_wait():
     steps(1, lambda: joined.acquire(timeout=3), 0)
 
 
+def joins_a_sleeper():
+    worker = threading.Thread(target=lambda: [pause(0.1) for _ in range(1000)])
+    worker.start()
+    print(flush=True)
+    worker.join()
+
+
 def ranks():
     """The second is late for each meeting, as it sleeps."""
     meeting = FORK.Barrier(2)
