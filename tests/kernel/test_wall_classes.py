@@ -1,6 +1,7 @@
 """What a loop spends its own time on. The truth is the job's stopwatch."""
 
 import json
+import subprocess
 import time
 
 import pytest
@@ -113,14 +114,17 @@ def test_asynchronous_reads_held_by_a_limit_are_disk_time(pod_node, engine):
     pod = pod_node.pod()
     with disks.loop_disk() as disk:
         disk.limit_reads(pod.main, 20)
-        options = f"--ioengine={engine} --direct=1 --rw=randread --runtime=3 --thread --name=read"
-        pod.main.run("fio", *options.split(), f"--filename={disk.path}", "--time_based")
+        options = f"--ioengine={engine} --direct=1 --rw=randread --thread --name=read"
+        fio = ["fio", *options.split(), f"--filename={disk.path}"]
+        # Or the pod would also read fio's libraries, from a disk that has no limit.
+        subprocess.run([*fio, "--number_ios=1"], check=True, stdout=subprocess.DEVNULL)
+        pod.main.run(*fio, "--runtime=3", "--time_based")
     report = pod.finish()
 
     assert report["totals"]["offcpu"]["disk_s"] == pytest.approx(3, rel=0.15)
     slow = finding(report, "disk_slow")
     assert slow["seconds"] == pytest.approx(3, rel=0.15)
-    assert "io.max" in slow["advice"]
+    assert "io.max" in slow["advice"], report["disks"]
     assert not any(word in slow["advice"] for word in ("checkpoint", "num_workers"))
 
 
