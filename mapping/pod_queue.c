@@ -81,8 +81,7 @@ int pod_queue_set_node(struct pod_queue *queue, const struct node_identity *node
 
 int pod_queue_sleep(struct pod_queue *queue, uint64_t ms)
 {
-    uint64_t end_ns = clock_monotonic_ns() + ms * NS_PER_MS;
-    struct timespec end = {.tv_sec = end_ns / NS_PER_S, .tv_nsec = end_ns % NS_PER_S};
+    const struct timespec end = timespec_of(clock_monotonic_ns() + ms * NS_PER_MS);
     int result = 0;
 
     pthread_mutex_lock(&queue->lock);

@@ -176,8 +176,7 @@ void writer_free(struct writer *writer)
 /* All pods' windows close at once, and would otherwise all be in memory at once. */
 static void let_catch_up(struct writer *writer)
 {
-    uint64_t until_ns = clock_monotonic_ns() + PATIENCE_NS;
-    const struct timespec until = {(time_t)(until_ns / NS_PER_S), (long)(until_ns % NS_PER_S)};
+    const struct timespec until = timespec_of(clock_monotonic_ns() + PATIENCE_NS);
 
     writer->is_slow &= writer->queued_bytes > 0;
     while (!writer->is_slow && writer->queued_bytes > USUAL_QUEUED_BYTES)

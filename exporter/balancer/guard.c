@@ -23,8 +23,7 @@ uint64_t guard_renewal_ns(uint64_t hold_ns)
 /* The file's time of last change is when the lease ends. */
 void guard_renew(const struct knobs *knobs, uint64_t hold_ns)
 {
-    uint64_t end_ns = clock_wall_ns() + hold_ns - hold_ns / 4;
-    const struct timespec end = {end_ns / NS_PER_S, end_ns % NS_PER_S};
+    const struct timespec end = timespec_of(clock_wall_ns() + hold_ns - hold_ns / 4);
     AUTO(close)
     int fd = openat(knobs->journal.dir_fd, LEASE_NAME, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
                     0600);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
@@ -29,4 +30,9 @@ static inline double seconds_of(uint64_t ns)
 static inline uint64_t ns_of(double seconds)
 {
     return seconds > 0 && seconds < 1.8e10 ? (uint64_t)(seconds * (double)NS_PER_S + 0.5) : 0;
+}
+
+static inline struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }

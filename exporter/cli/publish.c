@@ -108,7 +108,7 @@ static int await_report(struct search *search, json_t **report, struct error *er
         if (pause_ns == FIRST_PAUSE_NS)
             announce_wait(settings->wait_ns);
         uint64_t ns = MIN(pause_ns, deadline_ns - now_ns);
-        nanosleep(&(struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)}, NULL);
+        nanosleep((struct timespec[]){timespec_of(ns)}, NULL);
     }
 }
 

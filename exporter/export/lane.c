@@ -64,7 +64,7 @@ const char *lane_drop_name(enum drop_reason reason)
 
 static void wait_until(struct lane *lane, uint64_t time_ns)
 {
-    struct timespec time = {time_ns / NS_PER_S, time_ns % NS_PER_S};
+    struct timespec time = timespec_of(time_ns);
 
     if (time_ns == NEVER)
         pthread_cond_wait(&lane->changed, &lane->lock);

@@ -25,11 +25,6 @@ struct gpu_sampler {
     struct gpu_readings readings;
 };
 
-static struct timespec timespec_of(uint64_t ns)
-{
-    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
-}
-
 /* False once the time is up. */
 static bool wait_until(struct gpu_sampler *sampler, uint64_t deadline_ns)
 {

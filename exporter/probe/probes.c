@@ -97,9 +97,8 @@ static int open_probe(struct probe *probe, enum signal_id signal, const struct b
 
 static int load_probe(struct probe *probe, struct error *error)
 {
-    if (!probe->loader.skeleton)
-        return 0;
     int result = loader_load(&probe->loader, probe->options->root, on_record, probe, error);
+
     if (result == 0 && probe->type->prepare && (result = probe->type->prepare(probe)) < 0)
         error_set(error, result, "cannot prepare the probe's maps: %s", strerror(-result));
     return result;
@@ -107,9 +106,9 @@ static int load_probe(struct probe *probe, struct error *error)
 
 static int start_probe(struct probe *probe, struct error *error)
 {
-    int result = probe->loader.skeleton ? loader_attach_all(&probe->loader, error) : 0;
+    int result = loader_attach_all(&probe->loader, error);
 
-    if (result == 0 && probe->loader.skeleton && probe->type->start)
+    if (result == 0 && probe->type->start)
         probe->type->start(probe);
     return result;
 }
@@ -150,7 +149,8 @@ static int open_all(struct probes *probes, struct error *error)
 
 static void load_or_turn_off(struct probes *probes, enum signal_id signal)
 {
-    if (load_probe(&probes->each[signal], &probes->errors[signal]) < 0)
+    if (probes->each[signal].loader.skeleton &&
+        load_probe(&probes->each[signal], &probes->errors[signal]) < 0)
         turn_off(probes, signal);
 }
 
@@ -259,7 +259,8 @@ int probes_start(const struct probe_options *options, struct probes **ret_probes
         return result;
     load_all(probes, options->a_job_waits);
     for (int i = 0; i < SIGNAL_COUNT; i++)
-        if (start_probe(&probes->each[i], &probes->errors[i]) < 0)
+        if (probes->each[i].loader.skeleton &&
+            start_probe(&probes->each[i], &probes->errors[i]) < 0)
             turn_off(probes, i);
     settle_wall(probes);
     settle_gpus(probes);

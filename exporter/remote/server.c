@@ -114,7 +114,7 @@ static void pause_before_retry(struct backoff *backoff, const struct http_respon
                                   response->status != HTTP_TOO_MANY, random_id());
 
     log_debug("trying again in %.1f s", seconds_of(ns));
-    nanosleep(&(struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)}, NULL);
+    nanosleep((struct timespec[]){timespec_of(ns)}, NULL);
 }
 
 static int send_with_retries(struct remote_server *server, const struct http_request *request,
